@@ -1,0 +1,79 @@
+# What every engine inherits: the messages and variables of CUDA, ROCm, PyTorch, NCCL and Hugging Face.
+# It has no playbook, because it is also the parent of engines that warmlap knows nothing about.
+name: common
+
+api:
+  ready_path: /health
+
+env_prefixes: [NCCL_, RCCL_, TORCH_NCCL_, PYTORCH_, TORCHINDUCTOR_, TORCHDYNAMO_, TRITON_, CUBLAS_, HIPBLASLT_, AITER_]
+
+# Each starts as an empty folder. AITER_JIT_DIR is left out because AITER also loads its prebuilt kernels from there.
+caches: [TRITON_CACHE_DIR, TORCHINDUCTOR_CACHE_DIR, TORCH_EXTENSIONS_DIR, CUDA_CACHE_PATH]
+
+# The earliest matching line decides, so nothing here may appear in a healthy log or merely wrap another error.
+failures:
+  argument:
+    - "error: unrecognized arguments:"
+    - "error: argument -"
+    - "error: ambiguous option:"
+    - "error: the following arguments are required:"
+    - "Error: No such option"
+    - "Error: Invalid value for"
+    - "Error: Missing argument"
+    - "Error: Got unexpected extra argument"
+  out_of_memory:
+    - torch.OutOfMemoryError
+    - torch.cuda.OutOfMemoryError
+    - CUDA out of memory
+    - HIP out of memory
+    - "CUDA error: out of memory"
+    - "HIP error: out of memory"
+    - CUBLAS_STATUS_ALLOC_FAILED
+    - HSA_STATUS_ERROR_OUT_OF_RESOURCES
+    - Cuda failure 2 'out of memory'
+    - std::bad_alloc
+  gpu_busy:
+    - is/are busy or unavailable
+    - devices are busy or unavailable
+  port:
+    - address already in use
+    - EADDRINUSE
+  model:
+    - "GatedRepoError:"
+    - "RepositoryNotFoundError:"
+    - "RevisionNotFoundError:"
+    - "LocalEntryNotFoundError:"
+    - "HFValidationError:"
+    - "SafetensorError:"
+    - You are trying to access a gated repo
+    - is not a local folder and is not a valid model identifier
+    - but Transformers does not recognize this architecture
+    - contains custom code which must be executed
+  collective:
+    - "NCCL error: "
+    - "NCCL error in: "
+    - Failed, NCCL error
+    - "DistBackendError:"
+    - Watchdog caught collective operation timeout
+    - hipIpcGetMemHandle failed
+  unsupported:
+    - no kernel image is available for execution on the device
+    - "HIP error: invalid device function"
+    - the provided PTX was compiled with an unsupported toolchain
+    - "OutOfResources: out of resource"
+  device:
+    - "RuntimeError: No CUDA GPUs are available"
+    - "RuntimeError: No HIP GPUs are available"
+    - "RuntimeError: Found no NVIDIA driver"
+    - "RuntimeError: The NVIDIA driver on your system is too old"
+    - "error: invalid device ordinal"
+    - uncorrectable ECC error
+  crash:
+    - an illegal memory access was encountered
+    - an illegal instruction was encountered
+    - device-side assert triggered
+    - unspecified launch failure
+    - Memory access fault by GPU
+    - "aborting with error : HSA_STATUS_ERROR"
+    - Segmentation fault
+    - "Fatal Python error:"

@@ -1,0 +1,3 @@
+# Any OpenAI-compatible server. Its command holds `{port}`, and nothing is assumed about its flags.
+name: custom
+grammar: {equals: true}

@@ -1,0 +1,238 @@
+//! The parity gate: a variant must agree with the baseline as well as the baseline agrees with itself.
+
+use serde::{Deserialize, Serialize};
+
+use super::degenerate::is_degenerate;
+use super::probes::Kind;
+use super::{Accuracy, Settings};
+use crate::stats::chance_of_losing;
+use crate::text;
+
+/// One probe's reply. It carries what is needed to grade it, so that a stored run outlives changes to the probes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub id: String,
+    pub kind: Kind,
+    pub expected: Option<String>,
+    /// The text, or why the request failed.
+    pub reply: Result<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ParityRun {
+    pub answers: Vec<Answer>,
+    /// A second pass in another order, on the baseline only.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub again: Vec<Answer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parity {
+    /// The probes with a known answer.
+    pub probes: usize,
+    pub correct: usize,
+    /// Requests that failed. They count as neither right nor wrong.
+    pub failed: usize,
+    /// Replies that match the baseline's, in meaning and byte for byte.
+    pub agreeing: usize,
+    pub byte_exact: usize,
+    /// The same for the baseline's own second pass.
+    pub baseline_agreeing: usize,
+    pub degenerate: usize,
+    pub changed: Vec<Change>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub prompt: String,
+    pub baseline: String,
+    pub reply: String,
+}
+
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+impl Answer {
+    fn text(&self) -> Option<&str> {
+        self.reply.as_deref().ok()
+    }
+
+    fn is_right(&self) -> bool {
+        let expected = self.expected.as_ref().map(|word| word.to_lowercase());
+        self.text().is_some_and(|text| words(text).any(|word| Some(word) == expected))
+    }
+
+    /// Right, or wrong in the way that the reference is. So a model that knows no answers still has a gate.
+    fn agrees_with(&self, reference: &Self) -> bool {
+        let opening =
+            |answer: &Self| answer.text().map(|text| words(text).next().unwrap_or_else(|| text.trim().to_owned()));
+        self.is_right() || !reference.is_right() && opening(self) == opening(reference)
+    }
+}
+
+fn find<'a>(answers: &'a [Answer], like: &Answer) -> Option<&'a Answer> {
+    answers.iter().find(|answer| answer.id == like.id && answer.reply.is_ok())
+}
+
+fn count_degenerate(answers: &[Answer]) -> usize {
+    answers.iter().filter(|answer| answer.kind == Kind::Prose && answer.text().is_some_and(is_degenerate)).count()
+}
+
+/// One known-answer probe that both launches answered.
+struct Comparison<'a> {
+    reference: &'a Answer,
+    answer: &'a Answer,
+    baseline_agrees: bool,
+    agrees: bool,
+}
+
+impl ParityRun {
+    /// Why the first failed request failed.
+    pub fn first_error(&self) -> Option<&str> {
+        self.answers.iter().chain(&self.again).find_map(|answer| answer.reply.as_ref().err()).map(String::as_str)
+    }
+
+    /// The baseline against itself.
+    pub fn judge_baseline(&self, settings: &Settings) -> Accuracy {
+        let mut accuracy = self.judge(&self.answers, settings, 0.0);
+        let Parity { probes, correct, degenerate, baseline_agreeing, .. } = accuracy.parity;
+        let score = accuracy.score.unwrap_or_default();
+        let known = format!("{correct} of {probes} known answers right");
+        (accuracy.passed, accuracy.reason) = match settings.min_score {
+            _ if degenerate >= 2 && score < 0.5 => {
+                let garbage = self
+                    .answers
+                    .iter()
+                    .filter(|a| a.kind == Kind::Prose)
+                    .filter_map(Answer::text)
+                    .find(|t| is_degenerate(t));
+                (
+                    false,
+                    format!("its output is degenerate, such as {:?}", text::shorten(garbage.unwrap_or_default(), 40)),
+                )
+            }
+            Some(least) if score < least => (false, format!("{known}, which is under accuracy.min_score of {least}")),
+            _ => (true, format!("{known}; {baseline_agreeing} the same when asked again")),
+        };
+        accuracy
+    }
+
+    /// Judges a variant's `answers` against this run. It is rejected when it loses more than `max_drop`, and
+    /// chance would do that less often than `level`.
+    pub fn judge(&self, answers: &[Answer], settings: &Settings, level: f64) -> Accuracy {
+        let known = || self.answers.iter().filter(|reference| reference.expected.is_some());
+        let comparisons: Vec<Comparison<'_>> = known()
+            .filter_map(|reference| {
+                let answer = find(answers, reference)?;
+                let baseline_agrees = find(&self.again, reference).is_none_or(|again| again.agrees_with(reference));
+                Some(Comparison { reference, answer, baseline_agrees, agrees: answer.agrees_with(reference) })
+            })
+            .collect();
+        let count = |counted: fn(&Comparison<'_>) -> bool| comparisons.iter().filter(|c| counted(c)).count();
+        let has_lost = |kind: Option<Kind>| {
+            let group: Vec<_> =
+                comparisons.iter().filter(|c| kind.is_none_or(|kind| c.reference.kind == kind)).collect();
+            let lost = group.iter().filter(|c| c.baseline_agrees && !c.agrees).count();
+            let gained = group.iter().filter(|c| !c.baseline_agrees && c.agrees).count();
+            lost as f64 - gained as f64 > settings.max_drop * group.len() as f64
+                && chance_of_losing(lost, gained) < level
+        };
+        let shown = |answer: &Answer| answer.text().unwrap_or_default().to_owned();
+        let parity = Parity {
+            probes: known().count(),
+            correct: count(|c| c.answer.is_right()),
+            failed: self.answers.iter().filter(|reference| find(answers, reference).is_none()).count(),
+            agreeing: count(|c| c.agrees),
+            byte_exact: count(|c| c.answer.reply == c.reference.reply),
+            baseline_agreeing: count(|c| c.baseline_agrees),
+            degenerate: count_degenerate(answers),
+            changed: (comparisons.iter().filter(|c| !c.agrees))
+                .map(|c| Change {
+                    prompt: c.reference.id.clone(),
+                    baseline: shown(c.reference),
+                    reply: shown(c.answer),
+                })
+                .collect(),
+        };
+
+        let Parity { probes, agreeing, byte_exact, baseline_agreeing, .. } = parity;
+        let agreement = format!("{agreeing} of {probes} answers match the baseline's");
+        let (passed, reason) = if has_lost(None) {
+            (false, format!("only {agreement}, which matches itself on {baseline_agreeing}"))
+        } else if has_lost(Some(Kind::Copy)) {
+            (false, "it no longer copies from a context as long as the workload's".to_owned())
+        } else if parity.degenerate >= count_degenerate(&self.answers) + 2 {
+            (false, "its free text is degenerate".to_owned())
+        } else {
+            (true, format!("{agreement}, {byte_exact} byte for byte"))
+        };
+        let score = (!comparisons.is_empty()).then(|| parity.correct as f64 / comparisons.len() as f64);
+        Accuracy { task: settings.task, passed, reason, score, parity }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::probes;
+    use super::*;
+
+    /// Right answers, except where `spoil` gives another reply.
+    fn answers(spoil: impl Fn(usize, Kind) -> Option<&'static str>) -> Vec<Answer> {
+        let answer = |(index, probe): (usize, probes::Probe)| {
+            let right = format!(" {}, and so on", probe.expected.as_deref().unwrap_or("a fisherman"));
+            let reply = Ok(spoil(index, probe.kind).map_or(right, str::to_owned));
+            Answer { id: probe.id, kind: probe.kind, expected: probe.expected, reply }
+        };
+        probes::all(256).into_iter().enumerate().map(answer).collect()
+    }
+
+    fn steady(answers: Vec<Answer>) -> ParityRun {
+        ParityRun { again: answers.clone(), answers }
+    }
+
+    fn passes(baseline: &ParityRun, answers: &[Answer]) -> bool {
+        baseline.judge(answers, &Settings::default(), 0.01).passed
+    }
+
+    #[test]
+    fn a_few_flips_pass_and_many_do_not() {
+        let baseline = steady(answers(|_, _| None));
+        assert!(passes(&baseline, &answers(|index, _| (20..24).contains(&index).then_some(" no"))));
+        assert!(!passes(&baseline, &answers(|index, _| (20..30).contains(&index).then_some(" no"))));
+    }
+
+    #[test]
+    fn an_unsteady_baseline_widens_the_gate() {
+        let again = answers(|index, _| (35..45).contains(&index).then_some(" no"));
+        let baseline = ParityRun { answers: answers(|_, _| None), again };
+        assert!(passes(&baseline, &answers(|index, _| (20..30).contains(&index).then_some(" no"))));
+        assert!(!passes(&baseline, &answers(|_, kind| (kind == Kind::Copy).then_some(" no"))));
+    }
+
+    #[test]
+    fn a_model_that_knows_nothing_is_still_gated() {
+        let baseline = steady(answers(|_, _| Some(" lorem ipsum")));
+        assert!(baseline.judge_baseline(&Settings::default()).passed);
+        assert!(passes(&baseline, &answers(|_, _| Some(" lorem dolor"))));
+        assert!(!passes(&baseline, &answers(|_, _| Some(" amet"))));
+    }
+
+    #[test]
+    fn degenerate_output_fails_a_baseline_and_a_variant() {
+        const NOISE: &str = "!!!!!!!!!!!!!!!!!!!!";
+        assert!(!steady(answers(|_, _| Some(NOISE))).judge_baseline(&Settings::default()).passed);
+        assert!(!passes(&steady(answers(|_, _| None)), &answers(|_, kind| (kind == Kind::Prose).then_some(NOISE))));
+    }
+
+    #[test]
+    fn a_failed_request_is_not_a_wrong_answer() {
+        let mut failing = answers(|_, _| None);
+        failing
+            .iter_mut()
+            .filter(|answer| answer.kind == Kind::Copy)
+            .for_each(|answer| answer.reply = Err("too long".into()));
+        let accuracy = steady(answers(|_, _| None)).judge(&failing, &Settings::default(), 0.01);
+        assert_eq!((accuracy.parity.failed, accuracy.parity.changed.len(), accuracy.score), (10, 0, Some(1.0)));
+    }
+}

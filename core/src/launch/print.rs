@@ -1,0 +1,85 @@
+//! A launch as the user takes it home.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{File, Launch};
+use crate::shell::{self, HOME};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Printed {
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// Gives this argv and environment when pasted into sh, bash or zsh.
+    pub command: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mounts: Vec<String>,
+    /// Files that the command writes before it starts the server, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub written_files: BTreeMap<String, String>,
+}
+
+impl File {
+    /// The text of an edited config.
+    pub fn yaml(content: &Value) -> String {
+        serde_saphyr::to_string(content).unwrap_or_else(|_| content.to_string())
+    }
+}
+
+impl Launch {
+    pub fn print(&self) -> Printed {
+        let written_files: BTreeMap<String, String> = (self.files.values())
+            .filter_map(|file| match file {
+                File::Config(content) => Some((file.shown_path(), File::yaml(content))),
+                File::Bundle { .. } => None,
+            })
+            .collect();
+        let writes = written_files.iter().map(|(name, text)| {
+            let lines: Vec<String> = text.lines().map(shell::quote).collect();
+            format!("printf '%s\\n' {} > {name} && ", lines.join(" "))
+        });
+        let command = writes.chain([self.command_line()]).collect();
+        let shown = self.map_texts(|text| self.fill_files(text, File::shown_path).replace(HOME, "~"));
+        let (image, mounts) = shown.container.map(|container| (container.image, container.mounts)).unzip();
+        Printed { argv: shown.argv, env: shown.env, command, image, mounts: mounts.unwrap_or_default(), written_files }
+    }
+
+    fn command_line(&self) -> String {
+        let Some(pasted) = self.container.as_ref().filter(|container| !container.wrapper.is_empty()) else {
+            let launch = self.map_texts(|text| self.fill_files(text, File::shown_path));
+            return shell::command_line(&launch.env, &launch.argv);
+        };
+        let inside =
+            |file: &File| format!("/warmlap/{}/{}", file.digest().short(), crate::text::base_name(&file.shown_path()));
+        let outside = |file: &File| {
+            let path = file.shown_path();
+            if path.starts_with(['/', '.']) { path } else { format!("./{path}") }
+        };
+        let launch = self.map_texts(|text| self.fill_files(text, inside));
+        let mounts = (pasted.mounts.iter().map(|mount| self.fill_files(mount, outside)))
+            .chain(self.files.values().map(|file| format!("{}:{}", outside(file), inside(file))));
+        let tokens: Vec<String> = (pasted.wrapper.iter().cloned())
+            .chain(mounts.flat_map(|mount| ["-v".to_owned(), mount]))
+            .chain(launch.env.iter().flat_map(|(name, value)| ["-e".to_owned(), format!("{name}={value}")]))
+            .chain(pasted.invocation(&pasted.image, &launch.argv))
+            .collect();
+        shell::command_line(&BTreeMap::new(), &tokens)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::launch;
+
+    #[test]
+    fn a_pasted_wrapper_comes_back_with_the_command() {
+        let line = "docker run --rm --gpus all -p 8000:8000 -v \"$HOME\"/m:/m -e 'A=b c' vllm/vllm-openai /m -tp 8";
+        let printed = launch(line).print();
+        assert_eq!(printed.command, line);
+        assert_eq!(printed.mounts, ["~/m:/m"]);
+    }
+}

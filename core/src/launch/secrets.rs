@@ -1,0 +1,120 @@
+//! Finds values that look secret in a command, so that outputs can mask them.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Dialect, Launch};
+
+const MASK: &str = "***";
+
+/// Below this length a value is masked only where it stands alone, since it could be any word.
+const SHORTEST_SEARCHED: usize = 6;
+
+#[derive(Clone, Debug, Default)]
+pub struct Secrets(BTreeSet<String>);
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let name = name.to_lowercase().replace('-', "_");
+    let is_named = ["_token", "api_key", "apikey", "access_key", "secret_key", "secret", "password"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    let is_setting = value.is_empty()
+        || ["true", "false"].contains(&value)
+        || value.len() < SHORTEST_SEARCHED && value.parse::<f64>().is_ok();
+    is_named && !name.ends_with("per_token") && !is_setting
+}
+
+impl Secrets {
+    pub fn insert(&mut self, value: &str) {
+        if !value.is_empty() {
+            self.0.insert(value.to_owned());
+        }
+    }
+
+    pub fn collect(&mut self, dialect: Dialect<'_>, launch: &Launch) {
+        let flags = dialect.args(launch);
+        let flags = flags.iter().flat_map(|arg| arg.values.iter().map(|value| (&arg.name, value)));
+        for (_, value) in launch.env.iter().chain(flags).filter(|(name, value)| is_secret(name, value)) {
+            self.insert(value);
+        }
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        // The longest first, since one secret can start with another.
+        self.0.iter().rev().fold(text.to_owned(), |text, secret| {
+            if secret.len() >= SHORTEST_SEARCHED {
+                return text.replace(secret, MASK);
+            }
+            let pieces =
+                text.split_inclusive([' ', '=', '\'']).map(|piece| match piece.strip_prefix(secret.as_str()) {
+                    Some(end @ ("" | " " | "'")) => format!("{MASK}{end}"),
+                    _ => piece.to_owned(),
+                });
+            pieces.collect()
+        })
+    }
+
+    /// `value` with the secrets masked in every text that it holds.
+    pub fn mask_all<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
+        if self.0.is_empty() {
+            return value;
+        }
+        let mut json = serde_json::to_value(&value).expect("warmlap's own types serialise");
+        self.mask_json(&mut json, false);
+        serde_json::from_value(json).expect("masking changes only free text")
+    }
+
+    fn mask_json(&self, value: &mut Value, is_free_text: bool) {
+        // Only these hold what users or engines wrote; a secret such as `none` must not change a verdict.
+        const FREE_TEXT: [&str; 13] = [
+            "Err",
+            "argv",
+            "cause",
+            "change",
+            "command",
+            "env",
+            "log_lines",
+            "log_tail",
+            "name",
+            "reason",
+            "spec",
+            "stop_detail",
+            "warnings",
+        ];
+        match value {
+            Value::String(text) if is_free_text => *text = self.mask(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item, is_free_text)),
+            Value::Object(entries) => {
+                for (key, item) in entries {
+                    self.mask_json(item, is_free_text || FREE_TEXT.contains(&key.as_str()));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{dialect, launch};
+
+    #[test]
+    fn masks_keys_and_leaves_token_counts_alone() {
+        let launch = launch(
+            "HF_TOKEN=hf_abcdef X_PER_TOKEN=1 my_secret=pw vllm serve abc1 --api-key=abc --max-num-batched-tokens 8192",
+        );
+        let mut secrets = Secrets::default();
+        secrets.collect(dialect("vllm"), &launch);
+        let printed = secrets.mask_all(launch.print());
+        assert_eq!(
+            printed.command,
+            "HF_TOKEN=*** X_PER_TOKEN=1 my_secret=*** vllm serve abc1 --api-key=*** --max-num-batched-tokens 8192"
+        );
+        assert_eq!(printed.argv[3], "--api-key=***");
+        assert_eq!([&printed.env["HF_TOKEN"], &printed.env["my_secret"]], ["***", "***"]);
+    }
+}

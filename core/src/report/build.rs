@@ -1,0 +1,307 @@
+//! Builds the report from a spec and a history.
+
+use indexmap::IndexSet;
+use serde_json::json;
+
+use super::{DispersionBasis, Entry, Evidence, JobEvidence, PairEvidence, Report, SCHEMA, Spent, SweepPoint};
+use crate::api::Status;
+use crate::digest::Digest;
+use crate::failure::Failure;
+use crate::history::{Attempt, History, State};
+use crate::job::JobResult;
+use crate::launch::Launch;
+use crate::planner::{Assessment, Obstacle, Outcome, Pair, Situation, Stop, Trial, Validation, Verdict, VerdictReason};
+use crate::spec::{BASELINE, Source, Spec};
+use crate::text;
+
+const SIMULATED: &str = "these results are simulated, and say nothing about a real engine";
+
+/// Below this share of parity's known answers, the model or its prompt format is in doubt.
+const LEAST_EXPECTED_SCORE: f64 = 0.5;
+
+/// A launch that is slowed for longer than this may be measuring the cooling.
+const MOST_THROTTLED_SHARE: f64 = 0.2;
+
+impl Report {
+    /// `stop` is absent while the session is still going.
+    pub fn build(id: &str, spec: &Spec, history: &History, stop: Option<&Stop>) -> Self {
+        let situation = Situation::new(spec, history);
+        let win = situation.standing_win();
+        let decisive = win.or(situation.validations.last());
+        let verdict_reason = verdict_reason(&situation, decisive, stop);
+        let verdict = verdict_reason.map_or(Verdict::ValidatedWin, VerdictReason::verdict);
+        let estimate = decisive.and_then(Validation::estimate).filter(|_| verdict != Verdict::Unvalidated);
+        let percent = |log_gain| spec.objective.metric.percent(log_gain);
+
+        let mut baseline = baseline_entry(&situation);
+        let mut candidate = decisive
+            .and_then(|v| situation.trial(v.candidate))
+            .or(situation.candidate())
+            .map(|t| trial_entry(&situation, t));
+        if let Some((validation, candidate)) = decisive.zip(candidate.as_mut()) {
+            baseline.metrics = validation.metrics(|pair| &pair.baseline).or(baseline.metrics);
+            candidate.take_validation(spec, validation);
+        }
+        let simulated = spec.engine.simulated || results(&situation).any(|result| result.simulated);
+        let report = Self {
+            schema: SCHEMA,
+            id: id.to_owned(),
+            name: spec.name.clone(),
+            status: Status::of(history, stop.is_some()),
+            stop_reason: stop.map(|stop| stop.reason),
+            stop_detail: stop.map(|stop| stop.detail.clone()),
+            sweep_exit_reason: stop.map(|stop| situation.sweep_exit(stop.reason)),
+            simulated,
+            warnings: warnings(&situation, simulated),
+            verdict,
+            verdict_reason,
+            metric: spec.objective.metric.clone(),
+            gain_pct: estimate.map(|estimate| percent(estimate.gain)),
+            gain_ci95_pct: estimate.map(|estimate| [estimate.low, estimate.high].map(percent)),
+            measurement_mode: spec.validation.mode,
+            dispersion_basis: estimate.map_or(DispersionBasis::None, |_| DispersionBasis::BetweenBoots),
+            best: candidate.clone().filter(|_| win.is_some()).unwrap_or_else(|| baseline.clone()),
+            baseline,
+            candidate,
+            variants: variant_entries(&situation, stop),
+            sweep: sweep_points(&situation),
+            spent: Spent::of(history),
+            evidence: evidence(&situation),
+        };
+        spec.secret_values().mask_all(report)
+    }
+}
+
+/// `None` is a win.
+fn verdict_reason(
+    situation: &Situation<'_>,
+    decisive: Option<&Validation<'_>>,
+    stop: Option<&Stop>,
+) -> Option<VerdictReason> {
+    let has_run_its_course = stop.is_some_and(|stop| stop.reason.is_orderly());
+    Some(match decisive {
+        Some(Validation { ending: Some(ending), .. }) => ending.err()?,
+        _ if !has_run_its_course => VerdictReason::Stopped,
+        Some(validation) if validation.estimate().is_some() && validation.design.fixed_pairs.is_none() => {
+            VerdictReason::Inconclusive
+        }
+        None if situation.candidate().is_none() && !situation.trials.is_empty() => VerdictReason::NoCandidate,
+        _ => VerdictReason::NoBudget,
+    })
+}
+
+fn results<'a>(situation: &Situation<'a>) -> impl Iterator<Item = &'a JobResult> {
+    situation.history.attempts.iter().flat_map(Attempt::results).map(|(_, result)| result)
+}
+
+impl Entry {
+    fn untried(situation: &Situation<'_>, name: &str, ideas: &[String], launch: &Launch) -> Self {
+        let ideas: Vec<_> = ideas.iter().filter_map(|name| situation.idea(name)).collect();
+        Self {
+            name: name.to_owned(),
+            source: if ideas.len() > 1 { Some(Source::Combination) } else { ideas.first().map(|idea| idea.source) },
+            change: ideas.iter().map(|idea| idea.edit.summary()).collect::<Vec<_>>().join(", "),
+            launch: launch.print(),
+            digest: situation.dialect().digest(launch).to_string(),
+            outcome: Outcome::Skipped,
+            reason: None,
+            failure_class: None,
+            log_lines: Vec::new(),
+            log_tail: Vec::new(),
+            metrics: None,
+            accuracy: None,
+            search_gain_pct: None,
+            job: None,
+        }
+    }
+
+    fn take_assessment(&mut self, assessment: &Assessment) {
+        self.outcome = assessment.outcome;
+        self.reason.clone_from(&assessment.reason);
+        self.metrics = assessment.metrics.clone().or(self.metrics.take());
+        self.accuracy = assessment.accuracy.clone().or(self.accuracy.take());
+        assessment.failure.iter().for_each(|failure| self.take_failure(failure));
+    }
+
+    fn take_failure(&mut self, failure: &Failure) {
+        self.outcome = Outcome::Failed;
+        self.reason = Some(failure.cause.clone());
+        self.failure_class = Some(failure.class);
+        self.log_lines.clone_from(&failure.log_lines);
+        self.log_tail.clone_from(&failure.log_tail);
+    }
+
+    /// The search's number was picked for being high, so validation's replace it.
+    fn take_validation(&mut self, spec: &Spec, validation: &Validation<'_>) {
+        let agreeing = |pair: &&Pair<'_>| pair.candidate.accuracy.as_ref().map(|accuracy| accuracy.parity.agreeing);
+        if let Some(worst) = validation.pairs.iter().min_by_key(agreeing) {
+            self.accuracy.clone_from(&worst.candidate.accuracy);
+            self.metrics = validation.metrics(|pair| &pair.candidate);
+        }
+        validation.rejection.iter().for_each(|rejection| self.take_assessment(rejection));
+        if validation.ending == Some(Err(VerdictReason::Slo)) {
+            (self.outcome, self.reason) = (Outcome::SloRejected, validation.missed_slo(spec));
+        }
+    }
+}
+
+fn trial_entry(situation: &Situation<'_>, trial: &Trial<'_>) -> Entry {
+    let mut entry = Entry::untried(situation, trial.name(), trial.ideas, &trial.job.launch);
+    entry.take_assessment(&trial.assessment);
+    entry.search_gain_pct = trial.log_gain.map(|gain| situation.spec.objective.metric.percent(gain));
+    entry.job = Some(trial.job.number);
+    entry
+}
+
+fn baseline_entry(situation: &Situation<'_>) -> Entry {
+    situation.trials.first().map(|trial| trial_entry(situation, trial)).unwrap_or_else(|| {
+        let mut entry = Entry::untried(situation, BASELINE, &[], &situation.spec.baseline);
+        if let Some(Obstacle::Fails(failure)) = situation.obstacle(&situation.spec.baseline) {
+            entry.take_failure(&failure);
+        }
+        entry
+    })
+}
+
+/// Every listed variant, whatever became of it, then the other ideas and the combinations.
+fn variant_entries(situation: &Situation<'_>, stop: Option<&Stop>) -> Vec<Entry> {
+    let with_verdict = |trial: &Trial<'_>| {
+        let mut entry = trial_entry(situation, trial);
+        let rejections =
+            situation.validations.iter().filter(|v| v.candidate == trial.name()).filter_map(|v| v.rejection.as_ref());
+        rejections.for_each(|rejection| entry.take_assessment(rejection));
+        entry
+    };
+    let singles = situation.ideas().iter().zip(situation.singles()).filter_map(|(idea, proposal)| {
+        if let Some(trial) = situation.trial(&proposal.name) {
+            return Some(with_verdict(trial));
+        }
+        let mut entry = Entry::untried(situation, &proposal.name, &proposal.ideas, &proposal.launch);
+        match (situation.ruling(proposal), idea.source) {
+            (Some(Obstacle::Pointless(reason)), Source::Variant) => entry.reason = Some(reason),
+            (Some(Obstacle::Pointless(_)), _) => return None,
+            (Some(Obstacle::Fails(failure)), Source::Playbook) => entry.reason = Some(failure.cause),
+            (Some(Obstacle::Fails(failure)), _) => entry.take_failure(&failure),
+            (None, _) => {
+                entry.reason =
+                    Some(stop.map_or("not tried yet".to_owned(), |stop| format!("not tried: {}", stop.reason)))
+            }
+        }
+        Some(entry)
+    });
+    singles.chain(situation.trials.iter().filter(|trial| trial.ideas.len() > 1).map(with_verdict)).collect()
+}
+
+fn sweep_points(situation: &Situation<'_>) -> Vec<SweepPoint> {
+    let Some((attempt, sweep)) = situation.sweep().zip(situation.spec.sweep.as_ref()) else { return Vec::new() };
+    let point = |&concurrency: &u32| {
+        let mut point = SweepPoint { concurrency, baseline: None, best: None, errors: Default::default() };
+        for (job, result) in attempt.results() {
+            let round =
+                result.rounds.iter().find(|round| round.concurrency == concurrency).map(|round| round.metrics.clone());
+            let unreached =
+                || Err(result.failure.as_ref().map_or("not reached".to_owned(), |failure| failure.cause.clone()));
+            let metrics =
+                round.unwrap_or_else(unreached).map_err(|error| point.errors.insert(job.name.clone(), error)).ok();
+            if job.name == BASELINE {
+                point.baseline.clone_from(&metrics);
+            }
+            if attempt.block.jobs.last() == Some(job) {
+                point.best = metrics;
+            }
+        }
+        point
+    };
+    sweep.concurrency.iter().map(point).collect()
+}
+
+fn warnings(situation: &Situation<'_>, simulated: bool) -> Vec<String> {
+    let spec = situation.spec;
+    let mut warnings: IndexSet<String> = simulated.then(|| SIMULATED.to_owned()).into_iter().collect();
+    warnings.extend(spec.warnings.iter().chain(results(situation).flat_map(|result| &result.warnings)).cloned());
+    let Some(baseline) = situation.trials.first() else { return warnings.into_iter().collect() };
+
+    if let Some(accuracy) =
+        baseline.assessment.accuracy.as_ref().filter(|a| a.passed && a.score < Some(LEAST_EXPECTED_SCORE))
+    {
+        warnings.insert(format!(
+            "the baseline gets only {} of {} easy answers right, so parity shows only that variants answer as it does",
+            accuracy.parity.correct, accuracy.parity.probes
+        ));
+    }
+    if let (Outcome::SloRejected, Some(reason)) = (baseline.assessment.outcome, &baseline.assessment.reason) {
+        warnings.insert(format!("the baseline misses an SLO: {reason}"));
+    }
+    let gpus = |trial: &Trial<'_>| {
+        situation.history.node().map(|node| situation.dialect().meaning(&trial.job.launch).gpus().on(node))
+    };
+    for trial in situation.trials.iter().filter(|trial| gpus(trial) > gpus(baseline)) {
+        let (more, fewer) = (gpus(trial).unwrap_or_default(), gpus(baseline).unwrap_or_default());
+        warnings.insert(format!("{} uses {} where the baseline uses {fewer}", trial.name(), text::count(more, "GPU")));
+    }
+    let telemetry = results(situation).flat_map(|result| &result.rounds).filter_map(|round| round.telemetry.as_ref());
+    let throttled = telemetry.filter(|telemetry| telemetry.throttled_share > Some(MOST_THROTTLED_SHARE)).count();
+    if throttled > 0 {
+        warnings.insert(format!(
+            "the GPUs were held back by heat or their power limit in {}",
+            text::count(throttled, "timed round")
+        ));
+    }
+    warnings.into_iter().collect()
+}
+
+fn evidence(situation: &Situation<'_>) -> Evidence {
+    let spec = situation.spec;
+    let mut resolved = json!(spec);
+    resolved["engine"] = json!({"name": spec.engine.name, "digest": Digest::of(&spec.engine)});
+    let node_name = |attempt: &Attempt| attempt.node.as_ref().map(|node| node.name.clone());
+    let pairs = situation.validations.iter().flat_map(|validation| {
+        validation.pairs.iter().map(|pair| PairEvidence {
+            candidate: validation.candidate.to_owned(),
+            node: node_name(pair.attempt),
+            first: pair.attempt.block.jobs[0].name.clone(),
+            baseline_metrics: pair.baseline.metrics.clone(),
+            candidate_metrics: pair.candidate.metrics.clone(),
+            gain_pct: spec.objective.metric.percent(pair.log_gain),
+        })
+    });
+    let lost = JobResult::default();
+    let jobs = situation.history.attempts.iter().flat_map(|attempt| {
+        let started =
+            if let State::Lost { jobs_started, .. } = attempt.state { jobs_started.max(1) as usize } else { 0 };
+        let ended = attempt.results().chain(attempt.block.jobs.iter().take(started).map(|job| (job, &lost)));
+        ended.map(move |(job, result)| JobEvidence {
+            number: job.number,
+            name: job.name.clone(),
+            phase: attempt.block.purpose.phase(),
+            reason: attempt.block.reason.clone(),
+            node: node_name(attempt),
+            gpus: result.gpus.iter().map(|gpu| gpu.index).collect(),
+            counted: situation.counted.iter().any(|counted| std::ptr::eq(*counted, attempt)),
+            seconds: result.seconds.clone(),
+            score: result
+                .metrics()
+                .filter(|_| attempt.block.purpose.phase() != crate::history::Phase::Sweep)
+                .and_then(|m| spec.objective.score(&m)),
+            failure_class: result.failure.as_ref().map(|failure| failure.class),
+            cause: result
+                .failure
+                .as_ref()
+                .map(|failure| failure.cause.clone())
+                .or((started > 0).then(|| "its agent was lost".to_owned())),
+            telemetry: result.rounds.iter().filter_map(|round| round.telemetry.clone()).collect(),
+        })
+    });
+    let first = situation.trials.first().map(|trial| trial.result);
+    Evidence {
+        spec: resolved,
+        engine: spec.engine.name.clone(),
+        engine_version: first.and_then(|result| result.engine_version.clone()),
+        image_digest: first.and_then(|result| result.image_digest.clone()),
+        workload: spec.workload.clone(),
+        node: situation.history.node().cloned(),
+        gpus: first.map_or_else(Vec::new, |result| result.gpus.clone()),
+        pairs: pairs.collect(),
+        jobs: jobs.collect(),
+    }
+}

@@ -1,0 +1,13 @@
+//! Reads commands as people paste them, and prints commands that any shell reads back unchanged.
+//!
+//! No shell ever runs. What only a shell could do (pipes, substitutions) is refused, with the spot and the fix.
+
+mod lexer;
+mod quote;
+mod script;
+
+pub use quote::{command_line, quote};
+pub use script::{Command, is_variable_name, parse_command, parse_words};
+
+/// Stands for the home folder of the node that runs the command, which `~` and `$HOME` mean.
+pub const HOME: &str = "{home}";

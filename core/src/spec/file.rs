@@ -1,0 +1,141 @@
+//! A spec as it is written, before defaults and before its commands are read.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use indexmap::IndexMap;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Budget, Measuring, Objective, Validation};
+use crate::accuracy;
+use crate::digest::Digest;
+use crate::job::Timeouts;
+use crate::node::Placement;
+use crate::units::Count;
+use crate::workload::Api;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SpecFile {
+    pub name: Option<String>,
+    /// A name, or a whole description.
+    pub engine: Option<Value>,
+    pub command: Option<Tokens>,
+    pub env: BTreeMap<String, String>,
+    pub secrets: Vec<String>,
+    pub image: Option<String>,
+    pub mounts: Vec<String>,
+    pub files: BTreeMap<String, TextOr<Uploaded>>,
+    pub expect_log: Option<Tokens>,
+    pub gpus: Option<u32>,
+    pub placement: Placement,
+    pub workload: WorkloadFile,
+    pub objective: Objective,
+    pub budget: Budget,
+    pub timeouts: Timeouts,
+    pub variants: Vec<VariantFile>,
+    pub space: IndexMap<String, Vec<Option<String>>>,
+    pub playbook: Option<bool>,
+    pub probe: Option<bool>,
+    pub accuracy: accuracy::Settings,
+    pub measurement: Measuring,
+    pub validation: Validation,
+    pub sweep: Option<TextOr<SweepFile>>,
+    pub labels: BTreeMap<String, String>,
+    pub seed: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkloadFile {
+    pub api: Api,
+    pub isl: Option<Count>,
+    pub osl: Option<Count>,
+    pub concurrency: Option<Count>,
+    pub requests: Option<Count>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct VariantFile {
+    pub name: Option<String>,
+    pub command: Option<Tokens>,
+    pub image: Option<String>,
+    pub add: Option<Tokens>,
+    pub remove: Option<Tokens>,
+    pub env: BTreeMap<String, String>,
+    pub unset: Option<Tokens>,
+    pub config: IndexMap<String, Value>,
+    pub files: BTreeMap<String, TextOr<Uploaded>>,
+    pub mounts: Vec<String>,
+    pub expect_log: Option<Tokens>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SweepFile {
+    pub concurrency: Vec<Count>,
+}
+
+/// A path that a client has replaced by what it uploaded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Uploaded {
+    pub digest: Digest,
+    pub path: String,
+}
+
+/// A line as pasted from a shell, or a list of exact tokens.
+pub type Tokens = TextOr<Vec<String>>;
+
+/// A single value as text, or a list or section. Unlike an untagged enum, it keeps the inner error.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum TextOr<T> {
+    Text(String),
+    Structure(T),
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
+            type Value = TextOr<T>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("a value")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(TextOr::Text(text.to_owned()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, access: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(SeqAccessDeserializer::new(access)).map(TextOr::Structure)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, access: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(access)).map(TextOr::Structure)
+            }
+        }
+
+        // A document gives any scalar as text here, and anything else as what it is.
+        deserializer.deserialize_str(Either(PhantomData))
+    }
+}
+
+impl SpecFile {
+    /// Each file that the spec names, with the path of its key.
+    pub fn files_mut(&mut self) -> impl Iterator<Item = (String, &mut TextOr<Uploaded>)> {
+        let own = self.files.iter_mut().map(|(name, file)| (format!("files.{name}"), file));
+        let variants = self.variants.iter_mut().enumerate().flat_map(|(index, variant)| {
+            variant.files.iter_mut().map(move |(name, file)| (format!("variants.{index}.files.{name}"), file))
+        });
+        own.chain(variants)
+    }
+}

@@ -1,0 +1,197 @@
+//! Reads `variants` and `space` into ideas, and checks each against the baseline.
+
+use std::collections::BTreeMap;
+
+use super::file::{SpecFile, TextOr, Tokens, VariantFile};
+use super::resolve::{NAME_RULE, check_image, is_name, read_command, read_expectations, read_files};
+use super::{BASELINE, Idea, Source};
+use crate::document::{Problem, Within};
+use crate::engine::{Arity, Catalog, Facts, Repetition};
+use crate::launch::{self, Dialect, Edit, Launch};
+use crate::{shell, text};
+
+const MOST_IDEAS: usize = 1000;
+
+pub struct Reader<'a> {
+    pub dialect: Dialect<'a>,
+    pub catalog: &'a Catalog,
+    pub facts: Facts<'a>,
+    pub baseline: &'a Launch,
+    pub env: &'a BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+pub struct Listed {
+    pub ideas: Vec<Idea>,
+    pub secrets: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Reader<'_> {
+    pub fn read(&self, file: &SpecFile) -> Result<Listed, Problem> {
+        if file.variants.len() + file.space.values().map(Vec::len).sum::<usize>() > MOST_IDEAS {
+            return Err(Problem::new(format!("`variants` and `space` hold more than {MOST_IDEAS} ideas; list fewer")));
+        }
+        let mut listed = Listed::default();
+        for (index, variant) in file.variants.iter().enumerate() {
+            let idea = self.variant(variant, &mut listed.secrets);
+            idea.and_then(|idea| self.admit(idea, &mut listed)).within(index).within("variants")?;
+        }
+        for (key, values) in &file.space {
+            if values.is_empty() {
+                return Err(Problem::new("list the values to try").within(key).within("space"));
+            }
+            for value in values {
+                let idea = self.space_value(key, value.as_deref()).map_err(Problem::new);
+                let admitted = idea.and_then(|idea| self.admit(idea, &mut listed));
+                admitted.map_err(|problem| Problem::new(problem.message)).within(key).within("space")?;
+            }
+        }
+        Ok(listed)
+    }
+
+    fn variant(&self, variant: &VariantFile, secrets: &mut Vec<String>) -> Result<Idea, Problem> {
+        let tokens = |tokens: &Option<Tokens>| match tokens {
+            Some(TextOr::Text(line)) => shell::parse_words(line, &self.baseline.env),
+            Some(TextOr::Structure(tokens)) => Ok(tokens.clone()),
+            None => Ok(Vec::new()),
+        };
+        let command = variant
+            .command
+            .as_ref()
+            .map(|command| read_command(command, self.env, self.catalog))
+            .transpose()
+            .within("command")?;
+        if let Some(command) = &command {
+            secrets.extend(command.secrets.iter().cloned());
+            self.check_same_engine(&command.launch).within("command")?;
+        }
+        variant.image.iter().try_for_each(|image| check_image(image)).within("image")?;
+        variant.mounts.iter().try_for_each(|mount| launch::check_mount(mount)).within("mounts")?;
+        let edit = Edit {
+            command: command.map(|command| command.launch),
+            image: variant.image.clone(),
+            remove: tokens(&variant.remove).within("remove")?,
+            add: tokens(&variant.add).within("add")?,
+            unset: tokens(&variant.unset).within("unset")?,
+            env: variant.env.clone(),
+            config: variant.config.clone(),
+            files: read_files(&variant.files).within("files")?,
+            mounts: variant.mounts.clone(),
+            expect_log: read_expectations(variant.expect_log.as_ref()).within("expect_log")?,
+        };
+        if let Some(token) = edit.add.iter().chain(&edit.remove).find(|token| is_flag_and_value(token)) {
+            return Err(Problem::new(format!(
+                "`{token}` is one token here; in a list, give the flag and its value apart, and `remove` only the flag"
+            )));
+        }
+        let name = match &variant.name {
+            Some(name) if !is_name(name) => return Err(Problem::at("name", NAME_RULE)),
+            Some(name) => name.clone(),
+            None if edit.summary().is_empty() => {
+                return Err(Problem::new("this variant is empty; give it `add`, `remove` or `env`"));
+            }
+            None => one_line(&edit.summary()),
+        };
+        Ok(Idea { name, source: Source::Variant, edit, why: None })
+    }
+
+    fn check_same_engine(&self, launch: &Launch) -> Result<(), String> {
+        let engine = self.dialect.engine;
+        match self.catalog.recognise(&launch.argv) {
+            Some(other) if !engine.recognise.is_empty() && engine.recognises(&launch.argv).is_none() => Err(format!(
+                "this is a {} command in a {} session; to compare engines, use `engine: custom` with {{port}} in both commands",
+                other.name, engine.name
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn space_value(&self, key: &str, value: Option<&str>) -> Result<Idea, String> {
+        let mut edit = Edit::default();
+        match (value, key.strip_prefix("config.")) {
+            (None, Some(path)) => edit.remove.push(path.to_owned()),
+            (Some(value), Some(path)) => {
+                drop(edit.config.insert(path.to_owned(), serde_json::from_str(value).unwrap_or(value.into())))
+            }
+            (None, None) if key.starts_with('-') => edit.remove.push(key.to_owned()),
+            (Some(value), None) if key.starts_with('-') => edit = self.flag_value(key, value)?,
+            (None, None) => edit.unset.push(key.to_owned()),
+            (Some(value), None) => drop(edit.env.insert(key.to_owned(), value.to_owned())),
+        }
+        let name = one_line(&format!("{key}={}", value.unwrap_or("null")));
+        Ok(Idea { name, source: Source::Space, edit, why: None })
+    }
+
+    fn flag_value(&self, key: &str, value: &str) -> Result<Edit, String> {
+        let engine = self.dialect.engine;
+        let resolved = engine.resolve(key).filter(|_| !key.contains('.'));
+        let is_switch = resolved.map_or(!key.contains('.'), |(flag, _)| flag.is_switch());
+        let tokens = |tokens: &[&str]| tokens.iter().map(|&token| token.to_owned()).collect();
+        let mut edit = Edit::default();
+        match (value.to_lowercase().as_str(), resolved) {
+            ("true", _) if is_switch => edit.add = tokens(&[key]),
+            ("true", Some((flag, _))) if flag.arity == Arity::Optional => edit.add = tokens(&[key]),
+            // Absence is not enough where the engine's default is on.
+            ("false", Some((flag, false))) if !flag.negations.is_empty() => edit.add = tokens(&[&flag.negations[0]]),
+            ("false", Some((flag, true))) => edit.add = tokens(&[flag.name()]),
+            ("false", Some((flag, _))) if flag.arity == Arity::Optional => edit.remove = tokens(&[key]),
+            ("false", _) if is_switch => edit.remove = tokens(&[key]),
+            (_, Some(_)) if is_switch => {
+                return Err(format!("this flag takes no value, so `{value}` means nothing; list true and false"));
+            }
+            (_, Some((flag, _))) if matches!(flag.arity, Arity::Many | Arity::Exactly(2..)) => {
+                edit.add = [key].into_iter().chain(value.split_whitespace()).map(str::to_owned).collect();
+            }
+            _ if value.starts_with('-') && engine.grammar.equals => edit.add = vec![format!("{key}={value}")],
+            _ => edit.add = tokens(&[key, value]),
+        }
+        if resolved.is_some_and(|(flag, _)| flag.repetition == Repetition::Accumulates) {
+            edit.remove = tokens(&[key]);
+        }
+        Ok(edit)
+    }
+
+    /// Checks an idea on the baseline, and adds it.
+    fn admit(&self, idea: Idea, listed: &mut Listed) -> Result<(), Problem> {
+        let dialect = self.dialect;
+        let name = &idea.name;
+        if name == BASELINE || listed.ideas.iter().any(|other| other.name == *name) {
+            return Err(Problem::at(
+                "name",
+                format!("`{name}` is taken; give each variant its own name, and list each value once"),
+            ));
+        }
+        let edited = dialect.apply(&idea.edit, self.baseline)?;
+        let accepted = dialect.speed_fakes(self.baseline);
+        if let Some(fake) = dialect.speed_fakes(&edited.launch).into_iter().find(|fake| !accepted.contains(fake)) {
+            return Err(Problem::new(format!(
+                "`{fake}` fakes speed by skipping work, so it cannot be a variant; remove it"
+            )));
+        }
+        let known = dialect.lint(self.baseline, self.facts)?;
+        let mut warnings = dialect.lint(&edited.launch, self.facts)?;
+        warnings.retain(|warning| !known.contains(warning));
+        // A space naturally lists the baseline's own value, and `null` for a flag that is absent.
+        if idea.source == Source::Variant {
+            let is_idle = dialect.digest(&edited.launch) == dialect.digest(self.baseline);
+            if is_idle && edited.warnings.is_empty() {
+                warnings.push("it means the same as the baseline, so it will not be booted".to_owned());
+            }
+            warnings.extend(edited.warnings);
+        }
+        listed.warnings.extend(warnings.iter().map(|warning| format!("{name}: {warning}")));
+        listed.ideas.push(idea);
+        Ok(())
+    }
+}
+
+fn is_flag_and_value(token: &str) -> bool {
+    token.split_once(' ').is_some_and(|(flag, _)| {
+        flag.starts_with('-') && flag.len() > 1 && flag.chars().all(|c| c.is_ascii_alphabetic() || "-_".contains(c))
+    })
+}
+
+fn one_line(text: &str) -> String {
+    text::shorten(&text.replace(char::is_control, " "), 200)
+}

@@ -1,0 +1,119 @@
+//! What the user asked for. `docs/spec.md` describes every key.
+
+mod file;
+mod ideas;
+mod resolve;
+mod settings;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use file::{SpecFile, TextOr, Uploaded};
+pub use settings::{Budget, Measuring, Mode, Objective, Replicas, Validation};
+
+use crate::accuracy;
+use crate::digest::Digest;
+use crate::document::{Document, Problem};
+use crate::engine::{Catalog, Engine};
+use crate::history::Block;
+use crate::job::{Assignment, Timeouts};
+use crate::launch::{Dialect, Edit, File, Launch, Secrets};
+use crate::node::{GpuNeed, Placement};
+use crate::workload::Workload;
+
+/// The name of the user's own launch among the trials.
+pub const BASELINE: &str = "baseline";
+
+/// A spec with its defaults filled in and its commands read. A session stores it, and it never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub name: String,
+    pub engine: Engine,
+    pub baseline: Launch,
+    pub secrets: Vec<String>,
+    /// Absent when each launch's flags decide.
+    pub gpus: Option<u32>,
+    pub placement: Placement,
+    pub workload: Workload,
+    pub objective: Objective,
+    pub budget: Budget,
+    pub timeouts: Timeouts,
+    /// The listed variants, then each value of the space.
+    pub ideas: Vec<Idea>,
+    pub playbook: bool,
+    /// Whether flags are checked against the installed engine's help.
+    pub probe: bool,
+    pub accuracy: accuracy::Settings,
+    pub measurement: Measuring,
+    pub validation: Validation,
+    pub sweep: Option<Sweep>,
+    pub labels: BTreeMap<String, String>,
+    pub seed: u64,
+    pub warnings: Vec<String>,
+}
+
+/// A named edit that may be tried alone or with others.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Idea {
+    pub name: String,
+    pub source: Source,
+    pub edit: Edit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Variant,
+    Space,
+    Playbook,
+    Combination,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    pub concurrency: Vec<u32>,
+    /// A sweep that the user asked for runs on the baseline alone when nothing wins.
+    pub is_requested: bool,
+}
+
+impl Spec {
+    /// Reads a spec whose files have already been uploaded.
+    pub fn from_document(document: &Document, catalog: &Catalog) -> Result<Self, Problem> {
+        document.read::<SpecFile>()?.resolve(catalog).map_err(|problem| document.locate(problem))
+    }
+
+    pub fn gpus_for(&self, dialect: Dialect<'_>, launch: &Launch) -> GpuNeed {
+        self.gpus.map_or_else(|| dialect.meaning(launch).gpus(), GpuNeed::Count)
+    }
+
+    pub fn assignment(&self, block: &Block) -> Assignment {
+        Assignment {
+            engine: self.engine.clone(),
+            secrets: self.secrets.clone(),
+            timeouts: self.timeouts,
+            gpus: block.gpus,
+            jobs: block.jobs.clone(),
+            stop_at_failure: block.stops_at_failure(),
+        }
+    }
+
+    /// Every blob that a job of this spec may ask for.
+    pub fn blobs(&self) -> BTreeSet<Digest> {
+        let files = self.baseline.files.values().chain(self.ideas.iter().flat_map(|idea| idea.edit.files.values()));
+        files.map(File::digest).collect()
+    }
+
+    /// The values in this spec that no output may show.
+    pub fn secret_values(&self) -> Secrets {
+        let dialect = Dialect::new(&self.engine);
+        let mut secrets = Secrets::default();
+        secrets.collect(dialect, &self.baseline);
+        for edited in self.ideas.iter().filter_map(|idea| dialect.apply(&idea.edit, &self.baseline).ok()) {
+            secrets.collect(dialect, &edited.launch);
+        }
+        secrets
+    }
+}

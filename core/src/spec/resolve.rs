@@ -1,0 +1,273 @@
+//! Turns a spec as written into one that a session can run, or says what is wrong with it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::file::{SpecFile, TextOr, Tokens, Uploaded, WorkloadFile};
+use super::{Spec, Sweep, ideas};
+use crate::accuracy::Task;
+use crate::document::{Document, Problem, Within};
+use crate::engine::{Catalog, Engine, Facts};
+use crate::launch::{self, Container, Dialect, File, Launch, PORT, Unwrapped};
+use crate::shell::{self, Command};
+use crate::text;
+use crate::units::Count;
+use crate::workload::Workload;
+
+const MOST_TOKENS: u32 = 1 << 24;
+const MOST_STREAMS: u32 = 1 << 16;
+const MOST_REQUESTS: u32 = 10_000_000;
+const MOST_SWEEP_LEVELS: usize = 32;
+
+impl SpecFile {
+    pub fn resolve(&self, catalog: &Catalog) -> Result<Spec, Problem> {
+        self.check_ranges()?;
+        let Unwrapped { launch: baseline, mut secrets } = self.baseline(catalog)?;
+        let engine = self.choose_engine(&baseline, catalog)?;
+        let workload = self.workload.resolve().within("workload")?;
+        let dialect = Dialect::new(&engine);
+        let facts = Facts { workload: Some(&workload), ..Facts::default() };
+
+        let mut warnings = dialect.lint(&baseline, facts).within("command")?;
+        let fakes = dialect.speed_fakes(&baseline);
+        warnings.extend(fakes.iter().map(|fake| {
+            format!("the command has `{fake}`, which fakes speed; these numbers will not hold in service")
+        }));
+        let listed = ideas::Reader { dialect, catalog, facts, baseline: &baseline, env: &self.env }.read(self)?;
+        warnings.extend(listed.warnings);
+        secrets.extend(listed.secrets.into_iter().chain(self.secrets.iter().cloned()));
+        secrets.sort();
+        secrets.dedup();
+        check_secrets(&secrets).within("secrets")?;
+
+        let playbook = self.playbook.unwrap_or(self.variants.is_empty() && self.space.is_empty());
+        if listed.ideas.is_empty() && (!playbook || engine.playbook.is_empty()) {
+            warnings.push(
+                "there is nothing to try, so only the baseline will be measured; add `variants` or a `space`"
+                    .to_owned(),
+            );
+        }
+        if self.accuracy.task == Task::None {
+            warnings.push("accuracy was not checked, because accuracy.task is none".to_owned());
+        }
+        let model = dialect.meaning(&baseline).model();
+        Ok(Spec {
+            name: self
+                .name
+                .clone()
+                .unwrap_or_else(|| text::base_name(model.as_ref().unwrap_or(&baseline.argv[0])).to_owned()),
+            sweep: self.sweep(&workload).within("sweep")?,
+            gpus: self.gpus,
+            placement: self.placement.clone(),
+            objective: self.objective.clone(),
+            budget: self.budget.clone(),
+            timeouts: self.timeouts,
+            ideas: listed.ideas,
+            probe: self.probe.unwrap_or(true),
+            accuracy: self.accuracy.clone(),
+            measurement: self.measurement.clone(),
+            validation: self.validation.clone(),
+            labels: self.labels.clone(),
+            seed: self.seed.unwrap_or(1),
+            engine,
+            baseline,
+            secrets,
+            workload,
+            playbook,
+            warnings,
+        })
+    }
+
+    fn baseline(&self, catalog: &Catalog) -> Result<Unwrapped, Problem> {
+        let command = self
+            .command
+            .as_ref()
+            .ok_or_else(|| Problem::new("`command` is required; give the line that starts your server"))?;
+        let mut unwrapped = read_command(command, &self.env, catalog).within("command")?;
+        let launch = &mut unwrapped.launch;
+        if let Some(image) = &self.image {
+            check_image(image).within("image")?;
+            launch.container.get_or_insert_with(Container::default).image.clone_from(image);
+        }
+        self.mounts.iter().try_for_each(|mount| launch::check_mount(mount)).within("mounts")?;
+        match &mut launch.container {
+            Some(container) => container.mounts.extend(self.mounts.iter().cloned()),
+            None if self.mounts.is_empty() => {}
+            None => return Err(Problem::at("mounts", "mounts need a container; set `image`")),
+        }
+        launch.files = read_files(&self.files).within("files")?;
+        launch.expect_log = read_expectations(self.expect_log.as_ref()).within("expect_log")?;
+        Ok(unwrapped)
+    }
+
+    fn choose_engine(&self, baseline: &Launch, catalog: &Catalog) -> Result<Engine, Problem> {
+        let recognised = catalog.recognise(&baseline.argv);
+        match &self.engine {
+            Some(Value::String(name)) => {
+                let engine = catalog.named(name).within("engine")?;
+                match recognised {
+                    Some(other) if !engine.recognise.is_empty() && engine.recognises(&baseline.argv).is_none() => {
+                        let message = format!("this is a {} command, not {name}; correct `engine` or leave it out", other.name);
+                        Err(Problem::at("engine", message))
+                    }
+                    _ => Ok(engine.clone()),
+                }
+            }
+            Some(description) => catalog.describe(&Document::from(description.clone())).within("engine"),
+            None if recognised.is_none() && baseline.texts().any(|text| text.contains(PORT)) => {
+                catalog.named("custom").cloned().within("engine")
+            }
+            None => recognised.cloned().ok_or_else(|| {
+                let known: Vec<&str> = catalog.iter().filter(|e| !e.simulated && !e.recognise.is_empty()).map(|e| e.name.as_str()).collect();
+                let message = format!(
+                    "`{}` is no engine that warmlap recognises. If it passes its flags on to one, set `engine` to one of {}; \
+                     for any other OpenAI-compatible server, write {PORT} where it takes its port",
+                    baseline.argv[0],
+                    known.join(", ")
+                );
+                Problem::at("command", message)
+            }),
+        }
+    }
+
+    fn sweep(&self, workload: &Workload) -> Result<Option<Sweep>, Problem> {
+        let doubling = (0..).map(|power| 1 << power).take_while(|&level| level < workload.concurrency);
+        let mut concurrency: Vec<u32> = match &self.sweep {
+            Some(TextOr::Structure(sweep)) => sweep.concurrency.iter().map(|level| level.0).collect(),
+            Some(TextOr::Text(text)) if text.eq_ignore_ascii_case("false") => return Ok(None),
+            Some(TextOr::Text(text)) if !text.eq_ignore_ascii_case("true") => {
+                return Err(Problem::new(format!("expected false or {{concurrency: [1, 8, 64]}}, but found `{text}`")));
+            }
+            _ => doubling.chain([workload.concurrency]).collect(),
+        };
+        concurrency.sort_unstable();
+        concurrency.dedup();
+        if !(1..=MOST_SWEEP_LEVELS).contains(&concurrency.len())
+            || concurrency.iter().any(|&level| level > MOST_STREAMS)
+        {
+            let message =
+                format!("give 1 to {MOST_SWEEP_LEVELS} levels of at most {MOST_STREAMS}, or write `sweep: false`");
+            return Err(Problem::at("concurrency", message));
+        }
+        Ok(Some(Sweep { concurrency, is_requested: self.sweep.is_some() }))
+    }
+
+    fn check_ranges(&self) -> Result<(), Problem> {
+        let is_share = |value: f64| (0.0..=1.0).contains(&value);
+        let share = "give a share from 0 to 1, like 0.01 for one percent";
+        let positive = "give a number above zero";
+        let checks = [
+            ("accuracy.max_drop", is_share(self.accuracy.max_drop), share),
+            ("accuracy.min_score", self.accuracy.min_score.is_none_or(is_share), share),
+            ("budget.boots", self.budget.boots != Some(0), positive),
+            ("budget.trials", self.budget.trials != Some(0), positive),
+            ("budget.gpu_hours", self.budget.gpu_hours.is_none_or(|hours| hours > 0.0), positive),
+            ("objective.target", self.objective.target.is_none_or(|target| target > 0.0), positive),
+            ("objective.slo", self.objective.slo.values().all(|&bound| bound > 0.0), positive),
+            ("measurement.repeats", (1..=100).contains(&self.measurement.repeats), "give 1 to 100"),
+            (
+                "validation.min_gain_pct",
+                (0.0..100.0).contains(&self.validation.min_gain_pct),
+                "give a percentage from 0 to 99",
+            ),
+            ("name", self.name.as_deref().is_none_or(is_name), NAME_RULE),
+        ];
+        let failed = checks.into_iter().find(|(_, is_valid, _)| !is_valid);
+        failed.map_or(Ok(()), |(path, _, fix)| Err(Problem::at(path, format!("out of range; {fix}"))))
+    }
+}
+
+impl WorkloadFile {
+    fn resolve(&self) -> Result<Workload, Problem> {
+        let bounded =
+            |key: &str, count: Option<Count>, default: u32, most: u32| match count.map_or(default, |count| count.0) {
+                value if value <= most => Ok(value),
+                value => Err(Problem::at(key, format!("{value} is over the limit; give at most {most}"))),
+            };
+        let isl = bounded("isl", self.isl, 1024, MOST_TOKENS)?;
+        let osl = bounded("osl", self.osl, 256, MOST_TOKENS)?;
+        let concurrency =
+            bounded("concurrency", self.concurrency, self.requests.map_or(32, |n| n.0.min(32)), MOST_STREAMS)?;
+        let requests =
+            bounded("requests", self.requests, Workload::usual_requests(isl, osl, concurrency), MOST_REQUESTS)?;
+        if requests < concurrency {
+            return Err(Problem::at(
+                "requests",
+                format!("{requests} cannot fill {concurrency} streams; give at least {concurrency}"),
+            ));
+        }
+        Ok(Workload { api: self.api, isl, osl, concurrency, requests })
+    }
+}
+
+pub(super) const NAME_RULE: &str = "give 1 to 200 characters on one line";
+
+pub(super) fn is_name(name: &str) -> bool {
+    !name.trim().is_empty() && name.chars().count() <= 200 && !name.contains(char::is_control)
+}
+
+/// The spec's `env` reaches the engine, inside a container too, unless the command sets the same variable.
+pub(super) fn read_command(
+    tokens: &Tokens,
+    env: &BTreeMap<String, String>,
+    catalog: &Catalog,
+) -> Result<Unwrapped, String> {
+    let command = match tokens {
+        TextOr::Text(line) => shell::parse_command(line, env)?,
+        TextOr::Structure(tokens) => Command::from_tokens(tokens.clone(), env.clone())?,
+    };
+    let mut unwrapped = launch::unwrap_container(command, catalog)?;
+    if let Some(container) = &unwrapped.launch.container {
+        check_image(&container.image)?;
+        for (name, value) in env {
+            unwrapped.launch.env.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+    Ok(unwrapped)
+}
+
+pub(super) fn check_image(image: &str) -> Result<(), String> {
+    if image.is_empty() || image.starts_with('-') || image.contains(char::is_control) {
+        return Err(format!("`{image}` is not an image; write one like vllm/vllm-openai:latest"));
+    }
+    Ok(())
+}
+
+pub(super) fn read_files(files: &BTreeMap<String, TextOr<Uploaded>>) -> Result<BTreeMap<String, File>, Problem> {
+    let read = |name: &String, file: &TextOr<Uploaded>| match file {
+        _ if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) => {
+            Err("a file's name may have only letters, digits, `-` and `_`".to_owned())
+        }
+        TextOr::Structure(Uploaded { digest, path }) => Ok(File::Bundle { digest: digest.clone(), path: path.clone() }),
+        TextOr::Text(text) => match text.clone().try_into() {
+            Ok(digest) => Ok(File::Bundle { digest, path: name.clone() }),
+            Err(_) => Err(format!(
+                "the server does not read paths; use `warmlap submit`, or POST a tar of {text} to /api/v1/blobs and give its digest"
+            )),
+        },
+    };
+    files.iter().map(|(name, file)| Ok((name.clone(), read(name, file).within(name)?))).collect()
+}
+
+pub(super) fn read_expectations(expected: Option<&Tokens>) -> Result<Vec<String>, String> {
+    let texts = match expected {
+        Some(TextOr::Text(text)) => vec![text.trim_end_matches('\n').to_owned()],
+        Some(TextOr::Structure(texts)) => texts.clone(),
+        None => Vec::new(),
+    };
+    if texts.iter().any(|text| text.trim().is_empty() || text.contains('\n')) {
+        return Err("give a part of one log line, or a list of them".to_owned());
+    }
+    Ok(texts)
+}
+
+fn check_secrets(names: &[String]) -> Result<(), String> {
+    match names.iter().find(|name| !shell::is_variable_name(name) || name.starts_with("WARMLAP_")) {
+        Some(name) if shell::is_variable_name(name) => {
+            Err(format!("{name} is the agent's own and is never given to a job; remove it"))
+        }
+        Some(_) => Err("list only the names of variables, like [HF_TOKEN]; the agent supplies the values".to_owned()),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,116 @@
+//! The sections of a spec that read the same when written and when resolved.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::metrics::{Metric, Metrics};
+use crate::stats::sequential::FEWEST_PAIRS;
+use crate::units::Span;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Objective {
+    pub metric: Metric,
+    /// The search stops once a validated launch is this good.
+    pub target: Option<f64>,
+    pub slo: BTreeMap<Metric, f64>,
+}
+
+impl Objective {
+    /// The objective's value, where a ratio can be taken of it.
+    pub fn score(&self, metrics: &Metrics) -> Option<f64> {
+        metrics.get(self.metric.name()).filter(|&value| value > 0.0)
+    }
+
+    pub fn is_reached(&self, metrics: &Metrics) -> bool {
+        self.target.zip(self.score(metrics)).is_some_and(|(target, score)| self.metric.meets(score, target))
+    }
+
+    /// The first SLO that is missed, in words.
+    pub fn missed_slo(&self, metrics: &Metrics) -> Option<String> {
+        self.slo.iter().find_map(|(metric, &bound)| match metrics.get(metric.name()) {
+            Some(value) if metric.meets(value, bound) => None,
+            Some(value) => Some(format!("{} is {}, against an SLO of {bound}", metric.name(), metric.show(value))),
+            None => Some(format!("{} could not be measured", metric.name())),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    pub time: Span,
+    pub boots: Option<u32>,
+    /// Distinct launches, the baseline included.
+    pub trials: Option<u32>,
+    pub gpu_hours: Option<f64>,
+    /// How long a block may wait for an agent.
+    pub queue: Span,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { time: Span::minutes(120), boots: None, trials: None, gpu_hours: None, queue: Span::minutes(24 * 60) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// One boot runs an untimed round and then the timed ones.
+    #[default]
+    WarmServer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Measuring {
+    pub mode: Mode,
+    /// Timed rounds per boot.
+    pub repeats: u32,
+}
+
+impl Default for Measuring {
+    fn default() -> Self {
+        Self { mode: Mode::default(), repeats: 1 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Validation {
+    pub mode: Mode,
+    pub replicas: Replicas,
+    /// A smaller gain is no win, however certain.
+    pub min_gain_pct: f64,
+}
+
+impl Default for Validation {
+    fn default() -> Self {
+        Self { mode: Mode::default(), replicas: Replicas(None), min_gain_pct: 0.5 }
+    }
+}
+
+/// Pairs of boots: a fixed number, or `auto` for as many as the sequential test needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Replicas(pub Option<usize>);
+
+impl TryFrom<String> for Replicas {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.parse() {
+            _ if text == "auto" => Ok(Self(None)),
+            Ok(pairs @ FEWEST_PAIRS..=100) => Ok(Self(Some(pairs))),
+            _ => Err(format!("`{text}` is not a number of pairs; write auto, or {FEWEST_PAIRS} to 100")),
+        }
+    }
+}
+
+impl From<Replicas> for String {
+    fn from(replicas: Replicas) -> Self {
+        replicas.0.map_or("auto".to_owned(), |pairs| pairs.to_string())
+    }
+}

@@ -1,0 +1,18 @@
+//! Shorthands for this crate's unit tests.
+
+use crate::engine::Catalog;
+use crate::launch::{Dialect, Launch, unwrap_container};
+use crate::shell;
+
+pub fn launch(line: &str) -> Launch {
+    let command = shell::parse_command(line, &Default::default()).unwrap();
+    unwrap_container(command, Catalog::built_in()).unwrap().launch
+}
+
+pub fn dialect(engine: &str) -> Dialect<'static> {
+    Dialect::new(Catalog::built_in().named(engine).unwrap())
+}
+
+pub fn recognised(line: &str) -> Dialect<'static> {
+    Dialect::new(Catalog::built_in().recognise(&launch(line).argv).unwrap())
+}

@@ -1,0 +1,123 @@
+//! Small helpers for text that people wrote or will read.
+
+/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = body.as_chunks::<2>();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units)
+            .ok()
+            .filter(|_| rest.is_empty())
+            .ok_or_else(|| "it looks like UTF-16 but is damaged; save it as UTF-8".to_owned())
+    };
+    match bytes {
+        [0xFF, 0xFE, body @ ..] => utf16(body, u16::from_le_bytes),
+        [0xFE, 0xFF, body @ ..] => utf16(body, u16::from_be_bytes),
+        [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => {
+            let body = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
+            std::str::from_utf8(body).map(str::to_owned).map_err(|error| {
+                let line = body[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+                format!("line {line} is not valid UTF-8; save the file as UTF-8")
+            })
+        }
+    }
+}
+
+/// The option that `word` is most likely a slip for.
+pub fn closest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let fold = |text: &str| text.trim_start_matches('-').to_lowercase().replace('-', "_");
+    let word = fold(word);
+    options
+        .into_iter()
+        .map(|option| (strsim::normalized_damerau_levenshtein(&word, &fold(option)), option))
+        .filter(|(likeness, _)| *likeness >= 0.6)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, option)| option)
+}
+
+/// "did you mean `x`?" when one option is close, else the whole choice.
+pub fn suggest<'a>(word: &str, options: impl IntoIterator<Item = &'a str> + Clone) -> String {
+    match closest(word, options.clone()) {
+        Some(option) => format!("did you mean `{option}`?"),
+        None => format!("choose from {}", options.into_iter().collect::<Vec<_>>().join(", ")),
+    }
+}
+
+/// "1 boot", "2 boots".
+pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
+    match n.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        n => format!("{n} {noun}s"),
+    }
+}
+
+/// At most `limit` characters, ending in an ellipsis when cut.
+pub fn shorten(text: &str, limit: usize) -> String {
+    if text.chars().count() <= limit {
+        return text.to_owned();
+    }
+    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// At most `limit` characters, cut in the middle, since names that differ often differ at their end.
+pub fn abridge(text: &str, limit: usize) -> String {
+    let chars: Vec<char> = text.chars().collect();
+    if chars.len() <= limit {
+        return text.to_owned();
+    }
+    let head = limit.saturating_sub(1) / 2;
+    chars[..head].iter().chain(&['…']).chain(&chars[chars.len() - (limit - head).saturating_sub(1)..]).collect()
+}
+
+/// The last component of a path.
+pub fn base_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
+}
+
+/// Gives a unit enum the `Display` of its serialised name, so that people and programs see one word.
+macro_rules! display_as_serialized {
+    ($($kind:ty),+) => {$(
+        impl std::fmt::Display for $kind {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let word = serde_json::to_value(self).map_err(|_| std::fmt::Error)?;
+                formatter.pad(word.as_str().ok_or(std::fmt::Error)?)
+            }
+        }
+    )+};
+}
+pub(crate) use display_as_serialized;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_common_encoding_gives_the_same_text() {
+        let text = "name: 通义\r\n";
+        let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [
+            text.as_bytes().to_vec(),
+            [b"\xEF\xBB\xBF", text.as_bytes()].concat(),
+            [&[0xFF, 0xFE], little.as_slice()].concat(),
+            [&[0xFE, 0xFF], big.as_slice()].concat(),
+            little,
+            big,
+        ] {
+            assert_eq!(decode(&bytes).unwrap(), text);
+        }
+    }
+
+    #[test]
+    fn a_legacy_encoding_is_refused_with_its_line() {
+        assert!(decode(b"a: 1\nname: caf\xE9\n").unwrap_err().starts_with("line 2 "));
+    }
+
+    #[test]
+    fn suggests_only_what_is_close() {
+        assert_eq!(closest("varients", ["variants", "space"]), Some("variants"));
+        assert_eq!(closest("colour", ["variants", "space"]), None);
+    }
+}
