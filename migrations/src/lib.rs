@@ -1,0 +1,3 @@
+//! The server's SQLite schema. Released migrations never change; add a file to `sql/` instead.
+
+pub static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!("./sql");

@@ -1,0 +1,85 @@
+//! Where the server keeps things. No part of a path comes from a spec.
+
+use std::fs::{DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use uuid::Uuid;
+use warmlap_core::digest::Digest;
+
+#[derive(Debug, thiserror::Error)]
+#[error("another warmlap is using {0}; give this one its own --data-dir")]
+pub struct InUse(PathBuf);
+
+#[derive(Clone, Debug)]
+pub struct DataDir(PathBuf);
+
+impl DataDir {
+    pub fn at(path: &Path) -> Self {
+        Self(path.to_owned())
+    }
+
+    pub fn create(path: &Path) -> anyhow::Result<Self> {
+        let data = Self::at(path);
+        // Commands can hold keys, so the folder is the owner's alone.
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(data.blobs())
+            .with_context(|| format!("cannot create {}; choose another folder with --data-dir", path.display()))?;
+        Ok(data)
+    }
+
+    /// Held for as long as the file stays open.
+    pub fn lock(&self) -> anyhow::Result<File> {
+        let file = File::create(self.0.join("server.lock"))
+            .with_context(|| format!("cannot write to {}", self.0.display()))?;
+        file.try_lock().map_err(|_| InUse(self.0.clone()))?;
+        Ok(file)
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("warmlap.db")
+    }
+
+    pub fn blobs(&self) -> PathBuf {
+        self.0.join("blobs")
+    }
+
+    pub fn blob(&self, digest: &Digest) -> PathBuf {
+        self.blobs().join(digest.hex())
+    }
+
+    fn sessions(&self) -> PathBuf {
+        self.0.join("sessions")
+    }
+
+    pub fn session(&self, id: Uuid) -> PathBuf {
+        self.sessions().join(id.to_string())
+    }
+
+    pub fn log(&self, session: Uuid, job: u32) -> PathBuf {
+        self.session(session).join(format!("job-{job}.log"))
+    }
+
+    pub fn final_report(&self, session: Uuid) -> PathBuf {
+        self.session(session).join("final.json")
+    }
+
+    pub fn final_reports(&self) -> Vec<(Uuid, PathBuf)> {
+        let folders = std::fs::read_dir(self.sessions()).into_iter().flatten().flatten();
+        let ids = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());
+        ids.map(|id| (id, self.final_report(id))).filter(|(_, path)| path.exists()).collect()
+    }
+
+    /// Readers see all of it or none.
+    pub fn save_final_report(&self, session: Uuid, json: &str) -> anyhow::Result<()> {
+        std::fs::create_dir_all(self.session(session))?;
+        let mut file = tempfile::NamedTempFile::new_in(self.session(session))?;
+        writeln!(file, "{json}")?;
+        file.persist(self.final_report(session))?;
+        Ok(())
+    }
+}

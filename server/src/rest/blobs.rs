@@ -1,0 +1,44 @@
+//! Uploads, stored under the digest of their content.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use futures_util::StreamExt;
+use tokio::io::AsyncWriteExt;
+use warmlap_core::api::{Blob, MAX_BLOB_BYTES};
+use warmlap_core::digest::Hasher;
+
+use super::auth::Submitter;
+use super::error::ApiError;
+use crate::App;
+
+pub async fn upload(
+    _: Submitter,
+    State(app): State<Arc<App>>,
+    body: Body,
+) -> Result<(StatusCode, Json<Blob>), ApiError> {
+    let (file, temporary) = tempfile::NamedTempFile::new_in(app.data.blobs())?.into_parts();
+    let mut file = tokio::fs::File::from_std(file);
+    let (mut hasher, mut bytes) = (Hasher::default(), 0);
+    let mut chunks = body.into_data_stream();
+    while let Some(chunk) = chunks.next().await {
+        let chunk =
+            chunk.map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, format!("the upload broke off: {error}")))?;
+        bytes += chunk.len() as u64;
+        if bytes > MAX_BLOB_BYTES {
+            let detail =
+                format!("a blob may have at most {} MiB; keep larger files on the nodes", MAX_BLOB_BYTES >> 20);
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+        }
+        hasher.update(&chunk);
+        file.write_all(&chunk).await?;
+    }
+    file.flush().await?;
+    file.sync_all().await?;
+    let digest = hasher.finish();
+    temporary.persist(app.data.blob(&digest)).map_err(ApiError::internal)?;
+    Ok((StatusCode::CREATED, Json(Blob { digest, bytes })))
+}
