@@ -1,0 +1,95 @@
+//! Lays a launch's files out on this node.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use warmlap_core::digest::Digest;
+use warmlap_core::failure::{Failure, FailureClass};
+use warmlap_core::launch::{File, Launch};
+
+use super::node_fault;
+use crate::Agent;
+
+/// The same for the same content, since some JIT caches are keyed by path.
+pub fn folder(agent: &Agent, file: &File) -> PathBuf {
+    agent.dir.join("files").join(file.digest().short())
+}
+
+/// The path of each file, by its digest. Bundles are unpacked afresh from the cache, since an engine may write to them.
+pub async fn lay_out(agent: &Agent, launch: &Launch) -> Result<BTreeMap<Digest, String>, Failure> {
+    let mut paths = BTreeMap::new();
+    for file in launch.files.values() {
+        let (folder, archive, digest) = (folder(agent, file), agent.blob(&file.digest()), file.digest());
+        let file = file.clone();
+        let laid = tokio::task::spawn_blocking(move || lay_out_one(&file, &archive, &folder)).await;
+        paths.insert(digest, laid.map_err(node_fault("unpack files"))??.to_string_lossy().into_owned());
+    }
+    Ok(paths)
+}
+
+fn lay_out_one(file: &File, archive: &Path, folder: &Path) -> Result<PathBuf, Failure> {
+    let fault = node_fault::<io::Error>("write a launch's files");
+    match std::fs::remove_dir_all(folder) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(fault(error)),
+        _ => std::fs::create_dir_all(folder).map_err(&fault)?,
+    }
+    match file {
+        File::Config(content) => {
+            let path = folder.join(file.shown_path());
+            std::fs::write(&path, File::yaml(content)).map(|()| path).map_err(fault)
+        }
+        File::Bundle { path, .. } => {
+            unpack(std::fs::File::open(archive).map_err(&fault)?, folder).map_err(|error| match error.kind() {
+                io::ErrorKind::StorageFull => fault(error),
+                _ => Failure::new(
+                    FailureClass::Argument,
+                    format!("the upload of {path} is not a tar archive of plain files and folders: {error}"),
+                ),
+            })
+        }
+    }
+}
+
+/// The archive's one top-level entry, or the folder itself if there are several.
+fn unpack(archive: impl io::Read, folder: &Path) -> io::Result<PathBuf> {
+    for entry in tar::Archive::new(archive).entries()? {
+        let mut entry = entry?;
+        let kind = entry.header().entry_type();
+        // Links are refused, so nothing can point out of the folder.
+        if !(kind.is_file() || kind.is_dir()) || !entry.unpack_in(folder)? {
+            return Err(io::Error::other(format!("{} is a link or lies outside it", entry.path()?.display())));
+        }
+    }
+    let top: Vec<_> = std::fs::read_dir(folder)?.collect::<Result<_, _>>()?;
+    Ok(if let [only] = top.as_slice() { only.path() } else { folder.to_owned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn archive(name: &str, kind: tar::EntryType) -> Vec<u8> {
+        let mut header = tar::Header::new_old();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_entry_type(kind);
+        header.set_size(0);
+        header.set_mode(0o644);
+        header.set_cksum();
+        header.as_bytes().to_vec()
+    }
+
+    #[test]
+    fn nothing_is_written_outside_the_folder() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = dir.path().join("inner");
+        std::fs::create_dir(&folder).unwrap();
+        assert!(unpack(archive("../escaped", tar::EntryType::Regular).as_slice(), &folder).is_err());
+        assert!(unpack(archive("link", tar::EntryType::Symlink).as_slice(), &folder).is_err());
+        assert!(!dir.path().join("escaped").exists());
+        assert_eq!(
+            unpack(archive("a.csv", tar::EntryType::Regular).as_slice(), &folder).unwrap(),
+            folder.join("a.csv")
+        );
+    }
+}

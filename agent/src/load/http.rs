@@ -1,0 +1,161 @@
+//! A minimal HTTP/1.1 client.
+//!
+//! A general client hands each chunk from a connection task to the caller's, which doubles the wake-ups per token.
+//! Here a read goes straight from the socket to the parser. Each request gets its own connection, opened before
+//! its clock starts, so none can meet a socket that the server has closed as idle.
+
+use std::cell::RefCell;
+use std::io;
+use std::net::SocketAddr;
+use std::ops::ControlFlow;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::ServerName;
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::response::Response;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const LARGEST_ANSWER: usize = 64 << 20;
+
+thread_local! {
+    /// Shared by all streams of a thread, so that an idle stream holds no buffer.
+    static READ_BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
+}
+
+/// Where a server is, and the headers that every request carries.
+#[derive(Clone)]
+pub struct Origin {
+    addresses: Vec<SocketAddr>,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+    path_prefix: String,
+    headers: String,
+}
+
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+pub struct Connection(Box<dyn Socket>);
+
+impl Origin {
+    /// The URL may end in `/v1` or in a whole endpoint, as people copy it.
+    pub fn new(url: &str, api_key: Option<&str>) -> anyhow::Result<Self> {
+        let fix = || format!("`{url}` is not a server's URL; write one like http://127.0.0.1:8000");
+        let url = url::Url::parse(url).with_context(fix)?;
+        let host = url.host_str().filter(|_| ["http", "https"].contains(&url.scheme())).with_context(fix)?;
+        let tls = (url.scheme() == "https")
+            .then(|| anyhow::Ok((tls_connector()?, host.trim_matches(['[', ']']).to_owned().try_into()?)));
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let mut headers = format!("Host: {host}{port}\r\nUser-Agent: warmlap\r\nConnection: close\r\n");
+        match api_key {
+            Some(key) if key.contains(char::is_control) => bail!("the API key has a control character; remove it"),
+            Some(key) => headers += &format!("Authorization: Bearer {key}\r\n"),
+            None => {}
+        }
+        let path = url.path().trim_end_matches('/');
+        let endings = ["/v1/chat/completions", "/v1/completions", "/v1"];
+        Ok(Self {
+            addresses: url.socket_addrs(|| None).with_context(|| format!("cannot find the host {host}"))?,
+            tls: tls.transpose()?,
+            path_prefix: endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path).to_owned(),
+            headers,
+        })
+    }
+
+    /// A POST of `body`, or a GET without one.
+    pub(super) fn encode(&self, path: &str, body: Option<&Value>) -> Vec<u8> {
+        let Self { path_prefix, headers, .. } = self;
+        match body.map(Value::to_string) {
+            Some(body) => format!(
+                "POST {path_prefix}{path} HTTP/1.1\r\n{headers}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            ),
+            None => format!("GET {path_prefix}{path} HTTP/1.1\r\n{headers}\r\n"),
+        }
+        .into_bytes()
+    }
+
+    pub(super) async fn connect(&self) -> io::Result<Connection> {
+        let connect = async {
+            let stream = TcpStream::connect(self.addresses.as_slice()).await?;
+            stream.set_nodelay(true)?;
+            Ok(Connection(match &self.tls {
+                // Boxed, or every stream's task would be as large as a handshake.
+                Some((connector, name)) => Box::new(Box::pin(connector.connect(name.clone(), stream)).await?),
+                None => Box::new(stream),
+            }))
+        };
+        tokio::time::timeout(CONNECT_TIMEOUT, connect).await?
+    }
+
+    /// One whole exchange: the status, and the body as JSON or else as text.
+    pub async fn call(&self, path: &str, body: Option<&Value>, timeout: Duration) -> io::Result<(u16, Value)> {
+        let exchange = async {
+            let (mut status, mut answer) = (0, Vec::new());
+            let mut connection = self.connect().await?;
+            connection.send(&self.encode(path, body)).await?;
+            let collect = |code, data: &[u8]| {
+                status = code;
+                answer.extend_from_slice(data);
+                if answer.len() > LARGEST_ANSWER { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            };
+            connection.receive(collect, || ()).await?;
+            Ok((status, serde_json::from_slice(&answer).unwrap_or_else(|_| String::from_utf8_lossy(&answer).into())))
+        };
+        tokio::time::timeout(timeout, exchange).await?
+    }
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+pub fn tls_provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+fn tls_connector() -> Result<TlsConnector, rustls::Error> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let config =
+        rustls::ClientConfig::builder_with_provider(tls_provider().into()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+}
+
+impl Connection {
+    pub async fn send(&mut self, request: &[u8]) -> io::Result<()> {
+        self.0.write_all(request).await?;
+        self.0.flush().await
+    }
+
+    /// Gives `take` the status and each piece of the body, after calling `on_read` once per read.
+    pub async fn receive(
+        &mut self,
+        mut take: impl FnMut(u16, &[u8]) -> ControlFlow<()>,
+        mut on_read: impl FnMut(),
+    ) -> io::Result<()> {
+        let mut response = Response::default();
+        std::future::poll_fn(|context| {
+            READ_BUFFER.with_borrow_mut(|buffer| {
+                loop {
+                    let mut buffer = ReadBuf::new(buffer);
+                    match ready!(Pin::new(&mut self.0).poll_read(context, &mut buffer)) {
+                        // Many servers close TLS without saying so; the framing tells whether anything is missing.
+                        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Poll::Ready(Err(error)),
+                        _ if buffer.filled().is_empty() => return Poll::Ready(response.end()),
+                        _ => on_read(),
+                    }
+                    if response.feed(buffer.filled(), &mut take)?.is_break() {
+                        return Poll::Ready(Ok(()));
+                    }
+                }
+            })
+        })
+        .await
+    }
+}

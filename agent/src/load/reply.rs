@@ -1,0 +1,367 @@
+//! Reads one streamed completion: its server-sent events, and each engine's way of filling them.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use warmlap_core::metrics::Timing;
+use warmlap_core::text;
+
+use super::Length;
+
+const LONGEST_LINE: usize = 16 << 20;
+const SHOWN_ERROR_CHARS: usize = 300;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Completed {
+    pub timing: Timing,
+    /// Kept for evals only. Reasoning is left out.
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum RequestError {
+    #[error("HTTP {0}: {1}")]
+    Refused(u16, String),
+    #[error("no token arrived on any stream for {0}")]
+    Stalled(String),
+    #[error("{0}")]
+    Broken(String),
+}
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<Usage>,
+    error: Option<Value>,
+    #[serde(borrow)]
+    object: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    text: Option<Text<'a>>,
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    #[serde(borrow)]
+    finish_reason: Option<Text<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Delta<'a> {
+    role: Option<IgnoredAny>,
+    #[serde(borrow)]
+    content: Option<Text<'a>>,
+    #[serde(borrow)]
+    reasoning: Option<Text<'a>>,
+    #[serde(borrow)]
+    reasoning_content: Option<Text<'a>>,
+    tool_calls: Option<Vec<IgnoredAny>>,
+}
+
+/// Borrowed unless it has escapes. As bytes, since a token may be half of a character.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, [u8]>);
+
+#[derive(Clone, Copy, Deserialize)]
+struct Usage {
+    prompt_tokens: Option<u32>,
+    completion_tokens: Option<u32>,
+    prompt_tokens_details: Option<PromptDetails>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct PromptDetails {
+    cached_tokens: Option<u32>,
+}
+
+pub struct Reply<'a> {
+    length: Length,
+    failed_finish_reasons: &'a [String],
+    status: u16,
+    /// The start of a line that has not ended, or of an answer that is no stream.
+    pending: Vec<u8>,
+    /// The first line that was no event, in case there is nothing else.
+    stray: Option<String>,
+    is_error_event: bool,
+    timing: Timing,
+    token_chunks: u32,
+    /// When an empty chunk brought the finish reason. Only the count of tokens tells whether it held one.
+    closed_at: Option<f64>,
+    text: Vec<u8>,
+    usage: Option<Usage>,
+    has_finish_reason: bool,
+    is_done: bool,
+    error: Option<String>,
+}
+
+impl<'a> Reply<'a> {
+    pub fn new(length: Length, failed_finish_reasons: &'a [String]) -> Self {
+        Self {
+            length,
+            failed_finish_reasons,
+            status: 0,
+            pending: Vec::new(),
+            stray: None,
+            is_error_event: false,
+            timing: Timing::default(),
+            token_chunks: 0,
+            closed_at: None,
+            text: Vec::new(),
+            usage: None,
+            has_finish_reason: false,
+            is_done: false,
+            error: None,
+        }
+    }
+
+    pub fn token_chunks(&self) -> u32 {
+        self.token_chunks
+    }
+
+    /// Takes a piece of the body that arrived `at` seconds after the request began.
+    pub fn feed(&mut self, status: u16, mut data: &[u8], at: f64) -> ControlFlow<()> {
+        self.status = status;
+        while let Some(end) = memchr::memchr2(b'\n', b'\r', data).filter(|_| status == 200) {
+            if self.pending.is_empty() {
+                self.line(&data[..end], at);
+            } else {
+                let line = [&std::mem::take(&mut self.pending), &data[..end]].concat();
+                self.line(&line, at);
+            }
+            data = &data[end + 1..];
+            if self.is_done || self.error.is_some() {
+                return ControlFlow::Break(());
+            }
+        }
+        self.pending.extend_from_slice(data);
+        if self.pending.len() > LONGEST_LINE { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn line(&mut self, line: &[u8], at: f64) {
+        let Some(colon) = memchr::memchr(b':', line) else { return };
+        let value = line[colon + 1..].trim_ascii();
+        match &line[..colon] {
+            b"data" if value == b"[DONE]" => self.is_done = true,
+            b"data" if !self.is_error_event => self.event(value, at),
+            b"data" | b"error" => self.error = Some(format!("the stream reported an error: {}", error_message(value))),
+            b"event" => self.is_error_event = value == b"error",
+            // A line that starts with a colon is a ping, and no sign of progress.
+            b"" | b"id" | b"retry" => {}
+            _ => drop(self.stray.get_or_insert_with(|| error_message(line))),
+        }
+    }
+
+    fn event(&mut self, json: &[u8], at: f64) {
+        let chunk: Chunk<'_> = match serde_json::from_slice(json) {
+            Ok(chunk) => chunk,
+            Err(_) if json.is_empty() => return,
+            Err(error) => {
+                return self.error = Some(format!("a chunk is not a completion ({error}): {}", error_message(json)));
+            }
+        };
+        if chunk.error.is_some() || chunk.object.is_some_and(|object| *object.0 == *b"error") {
+            return self.error = Some(format!("the stream reported an error: {}", error_message(json)));
+        }
+        let counted_before = self.usage.and_then(|usage| usage.completion_tokens);
+        self.usage = chunk.usage.or(self.usage);
+        let Some(choice) = chunk.choices.and_then(|choices| choices.into_iter().next()) else { return };
+
+        let delta = choice.delta.unwrap_or_default();
+        let content = choice.text.or(delta.content);
+        let texts = [&content, &delta.reasoning, &delta.reasoning_content];
+        let has_output = texts.iter().copied().flatten().any(|text| !text.0.is_empty())
+            || delta.tool_calls.is_some_and(|calls| !calls.is_empty());
+        let reason = choice.finish_reason.filter(|reason| !reason.0.is_empty());
+        // A real token can have no text. An opener with the role and a closer with the usage have none either.
+        let has_counted_one = |usage: Usage| counted_before.is_some() && usage.completion_tokens > counted_before;
+        let is_silent_token = content.is_some()
+            && delta.role.is_none()
+            && !self.has_finish_reason
+            && chunk.usage.is_none_or(has_counted_one);
+        if has_output || is_silent_token && reason.is_none() {
+            self.token_chunk(at);
+        } else if reason.is_some() {
+            self.closed_at.get_or_insert(at);
+        }
+        if let (Length::AtMost(_), Some(content)) = (self.length, &content) {
+            self.text.extend_from_slice(&content.0);
+        }
+        if let Some(Text(reason)) = reason {
+            self.has_finish_reason = true;
+            if self.failed_finish_reasons.iter().any(|failed| reason.starts_with(failed.as_bytes())) {
+                self.error = Some(format!("the server gave up on the request: {}", error_message(&reason)));
+            }
+        }
+    }
+
+    fn token_chunk(&mut self, at: f64) {
+        match self.token_chunks {
+            0 => self.timing.ttft = at,
+            _ => self.timing.gaps.push((at - self.timing.e2el) as f32),
+        }
+        self.timing.e2el = at;
+        self.token_chunks += 1;
+    }
+
+    /// The verdict on the request, given how its connection ended.
+    pub fn finish(mut self, ended: std::io::Result<()>, at: f64) -> Result<Completed, RequestError> {
+        let last_line = std::mem::take(&mut self.pending);
+        if ![0, 200].contains(&self.status) {
+            return Err(RequestError::Refused(self.status, error_message(&last_line)));
+        }
+        if ended.is_ok() {
+            self.line(&last_line, at);
+        }
+        let broken = |message: String| Err(RequestError::Broken(message));
+        match (self.error.take(), ended, self.stray.take()) {
+            (Some(error), _, _) => return broken(error),
+            (_, Err(error), _) => {
+                return broken(format!(
+                    "the stream was cut after {}: {error}",
+                    text::count(self.token_chunks, "chunk")
+                ));
+            }
+            (_, _, Some(stray)) if self.token_chunks == 0 && !self.is_done => {
+                return broken(format!("the answer is not a stream: {stray}"));
+            }
+            _ if !self.is_done && !self.has_finish_reason => {
+                return broken(format!("the stream was cut after {}", text::count(self.token_chunks, "chunk")));
+            }
+            _ => {}
+        }
+        let counts = self.usage.and_then(|usage| usage.prompt_tokens.zip(usage.completion_tokens));
+        let (input_tokens, output_tokens) = counts.unwrap_or_default();
+        if let Some(closed_at) =
+            self.closed_at.filter(|_| self.token_chunks == 0 || self.token_chunks + 1 == output_tokens)
+        {
+            self.token_chunk(closed_at);
+        }
+        match self.length {
+            Length::Exactly(_) if counts.is_none() => {
+                return broken("the stream has no `usage`, and chunks are not tokens; the server must honour stream_options.include_usage".to_owned());
+            }
+            Length::Exactly(wanted) if output_tokens < wanted => {
+                return broken(format!(
+                    "it ended after {output_tokens} of {wanted} tokens; the server must honour ignore_eos and have room for the whole request"
+                ));
+            }
+            Length::Exactly(_) if self.token_chunks == 0 => {
+                return broken("the stream had no chunk with a token".to_owned());
+            }
+            _ => {}
+        }
+        let cached_tokens = self.usage.and_then(|usage| usage.prompt_tokens_details?.cached_tokens);
+        let timing = Timing { input_tokens, output_tokens, cached_tokens, ..self.timing };
+        Ok(Completed { timing, text: String::from_utf8_lossy(&self.text).into_owned() })
+    }
+}
+
+/// The message of an error body in any of the usual shapes, on one line.
+fn error_message(body: &[u8]) -> String {
+    let json: Value = serde_json::from_slice(body).unwrap_or_default();
+    let known =
+        ["/error/message", "/message", "/error", "/detail"].iter().find_map(|path| json.pointer(path)?.as_str());
+    let message = known.map_or_else(|| String::from_utf8_lossy(body), Cow::from);
+    text::shorten(message.replace(char::is_control, " ").trim(), SHOWN_ERROR_CHARS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const USAGE: &str =
+        r#""usage":{"prompt_tokens":5,"completion_tokens":3,"prompt_tokens_details":{"cached_tokens":2}}"#;
+
+    /// Event `n` arrives at `n + 1` seconds, in reads of `read_size` bytes.
+    fn read(events: &[&str], length: Length, read_size: usize) -> Result<Completed, RequestError> {
+        let failed = ["abort".to_owned()];
+        let mut reply = Reply::new(length, &failed);
+        let wire = |event: &&str| {
+            if event.starts_with(['{', '[']) { format!("data: {event}\r\n\r\n") } else { format!("{event}\n") }
+        };
+        let _ = (1..).zip(events.iter().map(wire)).try_for_each(|(second, event)| {
+            event
+                .replace("USAGE", USAGE)
+                .as_bytes()
+                .chunks(read_size)
+                .try_for_each(|data| reply.feed(200, data, f64::from(second)))
+        });
+        reply.finish(Ok(()), 99.0)
+    }
+
+    fn times(events: &[&str]) -> (f64, f64, usize) {
+        let whole = read(events, Length::Exactly(3), usize::MAX).unwrap();
+        for read_size in 1..40 {
+            assert_eq!(read(events, Length::Exactly(3), read_size).unwrap(), whole);
+        }
+        assert_eq!(
+            (whole.timing.input_tokens, whole.timing.output_tokens, whole.timing.cached_tokens),
+            (5, 3, Some(2))
+        );
+        (whole.timing.ttft, whole.timing.e2el, whole.timing.gaps.len())
+    }
+
+    const TOKEN: &str = r#"{"choices":[{"text":"通","finish_reason":null}]}"#;
+
+    #[test]
+    fn usage_is_found_wherever_the_engine_puts_it_and_adds_no_time() {
+        let last = r#"{"choices":[{"text":"c","finish_reason":"length"}]}"#;
+        for closing in [
+            r#"{"choices":[],USAGE}"#,
+            r#"{"choices":[{"text":""}],USAGE}"#,
+            r#"{"choices":[{"text":"","finish_reason":"stop"}],USAGE}"#,
+        ] {
+            assert_eq!(times(&[TOKEN, TOKEN, last, closing, "[DONE]"]), (1.0, 3.0, 2), "{closing}");
+        }
+    }
+
+    #[test]
+    fn a_role_and_a_ping_are_no_tokens_and_reasoning_is() {
+        let events = [
+            r#"{"choices":[{"delta":{"role":"assistant","content":""}}]}"#,
+            ": ping",
+            r#"{"choices":[{"delta":{"reasoning_content":"hm"}}]}"#,
+            r#"{"choices":[{"delta":{"reasoning":"so"}}]}"#,
+            r#"{"choices":[{"delta":{"content":"é\u00e9"}}]}"#,
+            r#"{"choices":[{"delta":{},"finish_reason":"length"}]}"#,
+            r#"{"choices":[],USAGE}"#,
+            "[DONE]",
+        ];
+        assert_eq!(times(&events), (3.0, 5.0, 2));
+        assert_eq!(read(&events, Length::AtMost(3), 1).unwrap().text, "éé");
+    }
+
+    #[test]
+    fn tokens_without_text_are_timed_and_merged_chunks_are_not_counted_as_tokens() {
+        let (silent, closing) =
+            (r#"{"choices":[{"text":""}]}"#, r#"{"choices":[{"text":"","finish_reason":"length"}],USAGE}"#);
+        assert_eq!(times(&[silent, TOKEN, closing, "[DONE]"]), (1.0, 3.0, 2));
+        assert_eq!(times(&[TOKEN, closing, "[DONE]"]), (1.0, 1.0, 0));
+    }
+
+    #[test]
+    fn a_200_can_still_be_a_failure() {
+        for (events, cause) in [
+            (vec![TOKEN, r#"{"error":{"message":"engine died"}}"#, "[DONE]"], "reported an error: engine died"),
+            (vec![TOKEN, r#"{"object":"error","message":"oom"}"#], "reported an error: oom"),
+            (vec![TOKEN, r#"error: {"message":"old style"}"#], "old style"),
+            (vec![TOKEN, "event: error", r#"{"message":"named"}"#], "named"),
+            (vec![r#"{"choices":[{"text":"","finish_reason":"abort"}],USAGE}"#, "[DONE]"], "gave up"),
+            (vec![TOKEN, TOKEN], "cut after 2 chunks"),
+            (vec![TOKEN, "[DONE]"], "no `usage`"),
+            (
+                vec![TOKEN, r#"{"choices":[],"usage":{"prompt_tokens":5,"completion_tokens":1}}"#, "[DONE]"],
+                "1 of 3 tokens",
+            ),
+            (vec![r#" {"choices":[{"text":"all at once"}]}"#], "not a stream"),
+        ] {
+            let error = read(&events, Length::Exactly(3), 5).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

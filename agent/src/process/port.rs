@@ -1,0 +1,68 @@
+//! Picks free ports, and finds out who listens on one.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+
+use super::Process;
+
+/// Below the kernel's ephemeral range, so that no outgoing connection takes the port during a long boot.
+const RANGE: std::ops::Range<u16> = 20_000..30_000;
+
+/// A port that is free, as are the ports at these offsets from it.
+pub fn pick(offsets: &[u16], taken: &[u16]) -> io::Result<u16> {
+    let is_free = |port: u16| !taken.contains(&port) && TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
+    std::iter::repeat_with(|| rand::random_range(RANGE))
+        .take(200)
+        .find(|&port| is_free(port) && offsets.iter().all(|&offset| port.checked_add(offset).is_some_and(is_free)))
+        .ok_or_else(|| io::Error::other("no free port was found between 20000 and 30000"))
+}
+
+/// The inodes of the sockets that listen on a port. `SO_REUSEPORT` lets there be several.
+pub fn listeners(port: u16) -> BTreeSet<u64> {
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
+    tables.iter().flat_map(|table| table.lines()).filter_map(|line| listening_inode(line, port)).collect()
+}
+
+fn listening_inode(line: &str, port: u16) -> Option<u64> {
+    const LISTEN: &str = "0A";
+    let mut fields = line.split_whitespace();
+    let (local, state) = (fields.nth(1)?, fields.nth(1)?);
+    let is_ours = state == LISTEN && u16::from_str_radix(local.rsplit_once(':')?.1, 16) == Ok(port);
+    fields.nth(5).filter(|_| is_ours)?.parse().ok()
+}
+
+/// Whether anything but these processes listens on the port. `None` if some of them may not be looked into.
+pub fn has_stranger(port: u16, ours: &[Process]) -> Option<bool> {
+    let mut unclaimed = listeners(port);
+    let mut is_sure = true;
+    for process in ours {
+        match std::fs::read_dir(format!("/proc/{}/fd", process.pid)) {
+            Ok(descriptors) => {
+                descriptors.flatten().filter_map(|entry| socket_inode(&entry.path())).for_each(|inode| {
+                    unclaimed.remove(&inode);
+                })
+            }
+            Err(error) => is_sure &= error.kind() == io::ErrorKind::NotFound,
+        }
+    }
+    (is_sure || unclaimed.is_empty()).then_some(!unclaimed.is_empty())
+}
+
+fn socket_inode(descriptor: &std::path::Path) -> Option<u64> {
+    std::fs::read_link(descriptor).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listener_belongs_to_the_process_that_holds_it() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let myself = Process::find(std::process::id() as i32).unwrap();
+        assert_eq!(listeners(port).len(), 1);
+        assert_eq!((has_stranger(port, &[myself]), has_stranger(port, &[])), (Some(false), Some(true)));
+    }
+}

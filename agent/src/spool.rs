@@ -1,0 +1,77 @@
+//! An attempt's logs and results, kept on disk until the server has them.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use warmlap_proto::{BlockReport, LogChunk};
+
+const RESULTS: &str = "results.json";
+const LOG_CHUNK_BYTES: usize = 256 << 10;
+
+pub fn log_path(dir: &Path, job: u32) -> PathBuf {
+    dir.join(format!("{job}.log"))
+}
+
+pub struct Entry {
+    pub attempt: String,
+    pub dir: PathBuf,
+    /// How much of each job's log the server has.
+    sent: HashMap<u32, u64>,
+}
+
+impl Entry {
+    pub fn create(spool: &Path, attempt: &str) -> io::Result<Self> {
+        // The id comes over the network and names a folder.
+        let id: uuid::Uuid = attempt.parse().map_err(io::Error::other)?;
+        let entry = Self { attempt: attempt.to_owned(), dir: spool.join(id.to_string()), sent: HashMap::new() };
+        std::fs::create_dir_all(&entry.dir).map(|()| entry)
+    }
+
+    /// What an earlier run finished and did not deliver. Unfinished attempts are dropped.
+    pub fn undelivered(spool: &Path) -> io::Result<Vec<(Self, BlockReport)>> {
+        let mut found = Vec::new();
+        for dir in std::fs::read_dir(spool)? {
+            let Ok(entry) = Self::create(spool, &dir?.file_name().to_string_lossy()) else { continue };
+            match std::fs::read_to_string(entry.dir.join(RESULTS)) {
+                Ok(results_json) => {
+                    let report = BlockReport { attempt: entry.attempt.clone(), results_json };
+                    found.push((entry, report));
+                }
+                Err(_) => entry.remove(),
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn save(&self, report: &BlockReport) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+        file.write_all(report.results_json.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(self.dir.join(RESULTS))?;
+        Ok(())
+    }
+
+    /// The next piece of any log that the server lacks.
+    pub fn unsent(&self) -> Option<LogChunk> {
+        std::fs::read_dir(&self.dir).ok()?.flatten().find_map(|file| {
+            let job = file.file_name().to_str()?.strip_suffix(".log")?.parse().ok()?;
+            let offset = self.sent.get(&job).copied().unwrap_or_default();
+            let waiting = file.metadata().ok()?.len().checked_sub(offset).filter(|&bytes| bytes > 0)?;
+            let mut data = vec![0; LOG_CHUNK_BYTES.min(waiting as usize)];
+            std::fs::File::open(file.path()).ok()?.read_exact_at(&mut data, offset).ok()?;
+            Some(LogChunk { attempt: self.attempt.clone(), job, offset, data })
+        })
+    }
+
+    pub fn mark_sent(&mut self, job: u32, end: u64) {
+        self.sent.insert(job, end);
+    }
+
+    pub fn remove(self) {
+        if let Err(error) = std::fs::remove_dir_all(&self.dir) {
+            tracing::warn!("cannot remove {}: {error}", self.dir.display());
+        }
+    }
+}
