@@ -1,0 +1,74 @@
+//! The simulated engine's command line. `core/engines/sim.yaml` describes it to warmlap.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use super::faults::{Fault, Planned};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(args_override_self = true)]
+pub struct Flags {
+    #[arg(long, default_value = "127.0.0.1")]
+    pub host: Ipv4Addr,
+    #[arg(long, default_value_t = 8000)]
+    pub port: u16,
+    #[arg(long, default_value = "simulated-7b")]
+    pub model: String,
+    /// Require this bearer token
+    #[arg(long)]
+    pub api_key: Option<String>,
+
+    /// Milliseconds per output token
+    #[arg(long, default_value_t = 2.0)]
+    pub token_ms: f64,
+    /// Microseconds per prompt token that is not in the prefix cache
+    #[arg(long, default_value_t = 20.0)]
+    pub prefill_us: f64,
+    /// Milliseconds until it is ready
+    #[arg(long, default_value_t = 0)]
+    pub boot_ms: u64,
+    /// Standard deviation of the speed between boots, in percent
+    #[arg(long, default_value_t = 0.0)]
+    pub noise: f64,
+    /// Requests served at once; the others wait
+    #[arg(long, default_value_t = 65_536, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_batch: u32,
+    /// Longer requests are refused
+    #[arg(long, default_value_t = 1 << 20)]
+    pub max_context: usize,
+
+    /// Half the speed
+    #[arg(long)]
+    pub eager: bool,
+    /// A quarter faster
+    #[arg(long)]
+    pub fused_kernels: bool,
+    /// fp8 is a little faster; int2 is much faster, and gets most answers wrong
+    #[arg(long, default_value = "bf16", value_parser = ["bf16", "fp8", "int2"])]
+    pub kv_dtype: String,
+    /// Ten times as fast, which no variant may ask for
+    #[arg(long)]
+    pub dummy_weights: bool,
+    /// A file that holds a speed-up, such as 1.5. Ignored if it cannot be read
+    #[arg(long)]
+    pub tuning_file: Option<PathBuf>,
+    /// Must be valid JSON, and does nothing
+    #[arg(long, value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
+    pub overrides: Option<serde_json::Value>,
+    /// Does nothing
+    #[arg(long)]
+    pub label: Option<String>,
+
+    /// Append this process's id, arguments and environment to a file, as a line of JSON
+    #[arg(long)]
+    pub record: Option<PathBuf>,
+    /// Misbehave: NAME, or NAME@N to do so from the Nth start in the --record file
+    #[arg(long = "fault", value_name = "NAME")]
+    pub faults: Vec<Planned>,
+}
+
+impl Flags {
+    pub fn has(&self, fault: Fault) -> bool {
+        self.faults.iter().any(|planned| planned.fault == fault)
+    }
+}

@@ -1,0 +1,114 @@
+//! What the simulated engine says, and how fast. A token is a word.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use warmlap_core::accuracy::probes::RECALL;
+use warmlap_core::workload::random_words;
+
+use super::Flags;
+use super::faults::Fault;
+
+const CACHE_BLOCK_TOKENS: usize = 16;
+const CACHE_BLOCKS: usize = 1 << 20;
+
+pub struct Model {
+    pub flags: Flags,
+    pub slots: Arc<Semaphore>,
+    speed: f64,
+    is_ready: AtomicBool,
+    load_requests: AtomicU64,
+    prefix_cache: Mutex<HashSet<u64>>,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Model {
+    pub fn load(flags: Flags) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            [flags.token_ms, flags.prefill_us, flags.noise].iter().all(|n| (0.0..1e6).contains(n)),
+            "a time or noise is out of range"
+        );
+        let tuned = flags.tuning_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
+        let tuned: Option<f64> =
+            tuned.filter(|speed| (0.01..100.0).contains(speed)).inspect(|_| eprintln!("loaded tuned config"));
+        let factors = [
+            (flags.eager, 0.5),
+            (flags.fused_kernels, 1.25),
+            (flags.kv_dtype == "fp8", 1.12),
+            (flags.kv_dtype == "int2", 3.0),
+            (flags.dummy_weights, 10.0),
+        ];
+        // Twelve uniform draws, less six, are close to one standard normal.
+        let luck = (0..12).map(|_| rand::random::<f64>()).sum::<f64>() - 6.0;
+        let speed: f64 = factors.iter().filter(|(is_on, _)| *is_on).map(|(_, factor)| factor).chain(&tuned).product();
+        Ok(Self {
+            slots: Arc::new(Semaphore::new(flags.max_batch as usize)),
+            speed: speed * (luck * flags.noise / 100.0).exp(),
+            is_ready: AtomicBool::new(false),
+            load_requests: AtomicU64::new(0),
+            prefix_cache: Mutex::default(),
+            flags,
+        })
+    }
+
+    pub fn set_ready(&self) {
+        self.is_ready.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_ready.load(Ordering::Relaxed)
+    }
+
+    pub fn token_time(&self) -> Duration {
+        Duration::from_secs_f64(self.flags.token_ms / 1e3 / self.speed)
+    }
+
+    /// The tokens found in the prefix cache, and the time for the rest.
+    pub fn prefill(&self, prompt: &[&str]) -> (usize, Duration) {
+        let mut cache = self.prefix_cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if cache.len() > CACHE_BLOCKS {
+            cache.clear();
+        }
+        let prefixes = prompt.chunks_exact(CACHE_BLOCK_TOKENS).scan(0, |prefix, block| {
+            *prefix = hash((*prefix, block));
+            Some(*prefix)
+        });
+        let cached = prefixes.filter(|&prefix| !cache.insert(prefix)).count() * CACHE_BLOCK_TOKENS;
+        (cached, Duration::from_secs_f64((prompt.len() - cached) as f64 * self.flags.prefill_us / 1e6 / self.speed))
+    }
+
+    /// The fault that strikes the next request of load, if any.
+    pub fn next_fault(&self) -> Option<Fault> {
+        let is_struck = self.load_requests.fetch_add(1, Ordering::Relaxed) % 8 == 7;
+        let striking = [Fault::Crash, Fault::Stall, Fault::CutStream, Fault::ErrorInStream, Fault::ShortOutput];
+        striking.into_iter().find(|&fault| is_struck && self.flags.has(fault))
+    }
+
+    /// The same reply to the same prompt: a known answer or a copy from the context, then filler.
+    pub fn reply(&self, prompt: &[&str], tokens: usize) -> Vec<String> {
+        if self.flags.has(Fault::Garbage) {
+            return vec!["!".to_owned(); tokens];
+        }
+        let seed = hash(prompt);
+        let is_confused = self.flags.kv_dtype == "int2" && !seed.is_multiple_of(5);
+        let recalled = || {
+            RECALL
+                .iter()
+                .find(|(question, _)| prompt.ends_with(&question.split_whitespace().collect::<Vec<_>>()))
+                .map(|known| known.1)
+        };
+        let copied = || prompt.windows(3).find(|window| prompt.ends_with(&window[..2])).map(|window| window[2]);
+        let answer = recalled().or_else(copied).filter(|_| !is_confused);
+        let filler = random_words(seed ^ u64::from(is_confused), tokens);
+        answer.into_iter().chain(filler.split_whitespace()).take(tokens).map(|word| format!(" {word}")).collect()
+    }
+}
