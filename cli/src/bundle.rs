@@ -1,0 +1,89 @@
+//! Packs a file or folder for upload. The same content gives the same digest, whatever its times and owners.
+
+use std::fs::File;
+use std::io::{self, BufWriter};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use warmlap_core::api::MAX_BLOB_BYTES;
+use warmlap_core::digest::{Digest, Hasher};
+
+/// Links are followed, so a loop of them ends here.
+const DEEPEST: usize = 32;
+
+pub struct Bundle {
+    pub digest: Digest,
+    pub archive: tempfile::TempPath,
+}
+
+impl Bundle {
+    pub fn pack(path: &Path) -> io::Result<Self> {
+        let whole = if path.file_name().is_some() { path.to_owned() } else { path.canonicalize()? };
+        let mut entries = Vec::new();
+        list(&whole, Path::new(whole.file_name().unwrap_or("root".as_ref())), &mut entries, &mut 0)?;
+
+        let (file, archive) = tempfile::NamedTempFile::new()?.into_parts();
+        let mut builder = tar::Builder::new(BufWriter::new(file));
+        for (source, name) in entries {
+            let meta = source.metadata()?;
+            let mut header = tar::Header::new_gnu();
+            header.set_entry_type(if meta.is_dir() { tar::EntryType::Directory } else { tar::EntryType::Regular });
+            header.set_mode(if meta.is_dir() || meta.permissions().mode() & 0o100 != 0 { 0o755 } else { 0o644 });
+            header.set_size(if meta.is_dir() { 0 } else { meta.len() });
+            if meta.is_dir() {
+                builder.append_data(&mut header, name, io::empty())?;
+            } else {
+                builder.append_data(&mut header, name, File::open(&source)?)?;
+            }
+        }
+        builder.into_inner()?.into_inner()?;
+        let mut hasher = Hasher::default();
+        io::copy(&mut File::open(&archive)?, &mut hasher)?;
+        Ok(Self { digest: hasher.finish(), archive })
+    }
+}
+
+/// Each path with its name in the archive, in sorted order.
+fn list(source: &Path, name: &Path, entries: &mut Vec<(PathBuf, PathBuf)>, bytes: &mut u64) -> io::Result<()> {
+    let meta = source.metadata()?;
+    *bytes += meta.len() + 1024;
+    let refusal = match () {
+        () if *bytes > MAX_BLOB_BYTES => {
+            Some(format!("it is over the limit of {} MiB; keep large files on the nodes", MAX_BLOB_BYTES >> 20))
+        }
+        () if name.components().count() > DEEPEST => {
+            Some(format!("{} is nested too deep; remove any link that loops", source.display()))
+        }
+        () if !meta.is_dir() && !meta.is_file() => {
+            Some(format!("{} is neither a file nor a folder; remove it", source.display()))
+        }
+        () => None,
+    };
+    refusal.map_or(Ok(()), |message| Err(io::Error::other(message)))?;
+    entries.push((source.to_owned(), name.to_owned()));
+    if meta.is_dir() {
+        let mut children: Vec<_> =
+            std::fs::read_dir(source)?.map(|child| child.map(|child| child.file_name())).collect::<Result<_, _>>()?;
+        children.sort();
+        children.iter().try_for_each(|child| list(&source.join(child), &name.join(child), entries, bytes))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_follows_the_content_alone() {
+        let digest = |files: &[(&str, &str)]| {
+            let dir = tempfile::tempdir().unwrap();
+            let root = dir.path().join("kernels");
+            std::fs::create_dir(&root).unwrap();
+            files.iter().for_each(|(name, content)| std::fs::write(root.join(name), content).unwrap());
+            Bundle::pack(&root).unwrap().digest
+        };
+        assert_eq!(digest(&[("a", "1"), ("b", "2")]), digest(&[("b", "2"), ("a", "1")]));
+        assert_ne!(digest(&[("a", "1"), ("b", "2")]), digest(&[("a", "2"), ("b", "1")]));
+    }
+}

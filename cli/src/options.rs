@@ -1,0 +1,110 @@
+//! Options that several commands share.
+
+use std::path::PathBuf;
+
+use warmlap_agent::{ContainerOptions, GpuOptions, Runtime, Selection};
+use warmlap_core::launch::check_mount;
+use warmlap_core::units::Span;
+
+use crate::exit::bad_input;
+
+#[derive(clap::Args)]
+pub struct Data {
+    /// Where state is kept [default: ~/.local/state/warmlap]
+    #[arg(long, env = "WARMLAP_DATA_DIR", global = true, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+impl Data {
+    pub fn dir(&self) -> PathBuf {
+        self.data_dir.clone().unwrap_or_else(|| user_dir("XDG_STATE_HOME", ".local/state"))
+    }
+
+    /// By default `tune` keeps apart from a server on the same machine, and from another `tune`.
+    pub fn tune_dirs(&self) -> Vec<PathBuf> {
+        match &self.data_dir {
+            Some(dir) => vec![dir.clone()],
+            None => (1..=16).map(|slot| self.dir().join(format!("tune-{slot}"))).collect(),
+        }
+    }
+}
+
+/// warmlap's folder under an XDG base directory.
+pub fn user_dir(variable: &str, under_home: &str) -> PathBuf {
+    let base = std::env::var_os(variable).filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    base.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(under_home)).join("warmlap")
+}
+
+#[derive(clap::Args)]
+pub struct Remote {
+    /// The server's address
+    #[arg(long, env = "WARMLAP_SERVER", default_value = "http://127.0.0.1:7070", value_name = "URL")]
+    pub server: String,
+    /// From `warmlap token create`. Prefer the variable: other users can see a command line
+    #[arg(long, env = "WARMLAP_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+}
+
+impl Remote {
+    pub fn token(&self) -> anyhow::Result<&str> {
+        let fix = "no token is set; run `warmlap token create --role ROLE` where the server keeps its data, and export it as WARMLAP_TOKEN";
+        self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()).ok_or_else(|| bad_input(fix))
+    }
+
+    /// With a scheme, which people often leave out.
+    pub fn url(&self) -> String {
+        let server = self.server.trim().trim_end_matches('/');
+        if server.contains("://") { server.to_owned() } else { format!("http://{server}") }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "This node")]
+pub struct Node {
+    /// The GPUs to use, like 4-7 or 0,2 or none [default: all that are visible]
+    #[arg(long, value_name = "LIST")]
+    gpus: Option<Selection>,
+    /// A GPU with more memory in use than this belongs to someone else [default: 5% of it, or any compute process]
+    #[arg(long, value_name = "MIB")]
+    gpu_idle_mib: Option<u64>,
+    /// How long GPU memory may take to return after a job before the GPU is quarantined
+    #[arg(long, default_value = "60s", value_name = "TIME")]
+    gpu_release_timeout: Span,
+    /// A variable that engines inherit from this environment; a trailing * matches any ending
+    #[arg(long, value_name = "NAME")]
+    pass_env: Vec<String>,
+    /// docker, podman or apptainer [default: whichever has the image]
+    #[arg(long, value_name = "NAME")]
+    container_runtime: Option<Runtime>,
+    /// Mounted in every container
+    #[arg(long, value_name = "SOURCE:TARGET[:ro]", value_parser = |text: &str| check_mount(text).map(|()| text.to_owned()))]
+    mount: Vec<String>,
+    /// One more argument for the runtime's `run`, like --container-arg=--ulimit=memlock=-1
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    container_arg: Vec<String>,
+    /// Where the host's sys/ and dev/ are, for finding AMD GPUs
+    #[arg(long, env = "WARMLAP_HOST_ROOT", default_value = "/", value_name = "DIR", hide_short_help = true)]
+    host_root: PathBuf,
+}
+
+impl Node {
+    pub fn agent(&self, data_dir: PathBuf) -> warmlap_agent::Options {
+        warmlap_agent::Options {
+            data_dir,
+            name: None,
+            labels: Default::default(),
+            pass_env: self.pass_env.clone(),
+            gpus: GpuOptions {
+                selection: self.gpus.clone(),
+                idle_mib: self.gpu_idle_mib,
+                release_timeout: self.gpu_release_timeout.0,
+                root: self.host_root.clone(),
+            },
+            containers: ContainerOptions {
+                runtime: self.container_runtime,
+                mounts: self.mount.clone(),
+                arguments: self.container_arg.clone(),
+            },
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Plain aligned columns.
+
+use std::fmt;
+
+use console::{Alignment, measure_text_width, pad_str, style};
+
+pub struct Table {
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new<T: ToString>(headings: impl IntoIterator<Item = T>) -> Self {
+        Self { rows: vec![headings.into_iter().map(|heading| heading.to_string()).collect()] }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().map(|cell| cell.replace(['\n', '\t'], " ")).collect());
+    }
+}
+
+impl fmt::Display for Table {
+    /// A column of numbers is set to the right, and one that is empty is left out.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_number = |cell: &String| {
+            cell.trim_start_matches(['+', '-']).split([' ', '%', '/']).next().is_some_and(|n| n.parse::<f64>().is_ok())
+        };
+        let layout: Vec<(usize, usize, Alignment)> = (0..self.rows[0].len())
+            .filter_map(|column| {
+                let mut filled =
+                    self.rows[1..].iter().map(|row| &row[column]).filter(|cell| !cell.is_empty()).peekable();
+                let width = self.rows.iter().map(|row| measure_text_width(&row[column])).max()?;
+                let is_shown = filled.peek().is_some() || self.rows.len() == 1;
+                is_shown
+                    .then(|| (column, width, if filled.all(is_number) { Alignment::Right } else { Alignment::Left }))
+            })
+            .collect();
+        for (index, row) in self.rows.iter().enumerate() {
+            let cells: Vec<_> =
+                layout.iter().map(|&(column, width, side)| pad_str(&row[column], width, side, None)).collect();
+            let line = cells.join("  ").trim_end().to_owned();
+            writeln!(formatter, "{}", if index == 0 { style(line).dim() } else { style(line) })?;
+        }
+        Ok(())
+    }
+}

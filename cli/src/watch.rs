@@ -1,0 +1,39 @@
+//! Follows a session to its end.
+
+use std::time::{Duration, Instant};
+
+use warmlap_core::api::Status;
+use warmlap_core::report::Report;
+
+use crate::client::Client;
+use crate::render::Progress;
+
+/// Long enough for a server to be restarted or upgraded.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
+
+pub async fn until_finished(client: &Client, id: &str, progress: &mut Progress) -> anyhow::Result<Report> {
+    let started = Instant::now();
+    let (mut revision, mut heard_at) = (None, started);
+    loop {
+        let look = async {
+            let session = client.session(id).await?;
+            let report = if revision == Some(session.revision) { None } else { Some(client.report(id).await?) };
+            anyhow::Ok((session, report))
+        };
+        match look.await {
+            Ok((session, report)) => {
+                (revision, heard_at) = (Some(session.revision), Instant::now());
+                progress.update(&session, report.as_ref());
+                if let Some(report) = report.filter(|report| report.status == Status::Finished) {
+                    return Ok(report);
+                }
+            }
+            Err(error) if error.is::<reqwest::Error>() && heard_at.elapsed() < LONGEST_OUTAGE => {
+                progress.wait("the server does not answer")
+            }
+            Err(error) => return Err(error),
+        }
+        // Rarely, once under way, because on one machine the watcher shares its cores with the engine.
+        tokio::time::sleep((started.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
+    }
+}

@@ -1,0 +1,157 @@
+//! Launches under real Podman, in an image made from the warmlap binary and its libraries.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{Run, Scratch, WARMLAP, assert_mentions, eventually, variant};
+
+/// The limits are what a sandbox without CAP_SYS_RESOURCE allows.
+const PODMAN_SETTINGS: &str =
+    "[engine]\nruntime = 'runc'\n[containers]\ndefault_ulimits = ['nofile=1024:1024', 'nproc=1024:1024']\n";
+
+/// Removed when dropped.
+struct Image {
+    name: String,
+    id: String,
+}
+
+fn output(command: &mut Command) -> String {
+    let finished = command.run();
+    assert_eq!(finished.code, Some(0), "{command:?}: {}", finished.stderr);
+    finished.stdout.trim().to_owned()
+}
+
+fn podman(arguments: &[&str]) -> String {
+    output(Command::new("podman").args(arguments))
+}
+
+impl Image {
+    fn build(scratch: &Scratch, name: &str, version: &str) -> Self {
+        let libraries = output(Command::new("ldd").arg(WARMLAP));
+        let files = libraries.split_whitespace().filter(|word| word.starts_with('/')).map(|path| (path, path));
+        for (source, target) in files.chain([(WARMLAP, "/engine")]) {
+            std::fs::copy(source, scratch.write(&format!("root{target}"), "")).unwrap();
+        }
+        scratch.write("root/version", version);
+        output(Command::new("tar").args(["-cf", "root.tar", "-C", "root", "."]).current_dir(scratch.path("")));
+        let name = format!("localhost/warmlap-test-{}-{name}", std::process::id());
+        podman(&[
+            "import",
+            "--quiet",
+            "--change",
+            r#"ENTRYPOINT ["/absent"]"#,
+            scratch.path("root.tar").to_str().unwrap(),
+            &name,
+        ]);
+        Self { id: podman(&["image", "inspect", "--format", "{{.Id}}", &name]), name }
+    }
+
+    fn containers(&self) -> usize {
+        podman(&[
+            "ps",
+            "--all",
+            "--quiet",
+            "--filter",
+            &format!("ancestor={}", self.id),
+            "--filter",
+            "label=warmlap.agent",
+        ])
+        .lines()
+        .count()
+    }
+}
+
+impl Drop for Image {
+    fn drop(&mut self) {
+        Command::new("podman").args(["rmi", "--force", &self.id]).run();
+    }
+}
+
+fn tune(scratch: &Scratch, keys: Value) -> Command {
+    let mut tune = scratch.tune(keys);
+    tune.env("CONTAINERS_CONF", scratch.write("containers.conf", PODMAN_SETTINGS))
+        .env("HOME", std::env::var_os("HOME").unwrap());
+    tune.args(["--mount", &format!("{}:/out", scratch.path("").display())]);
+    tune
+}
+
+#[test]
+#[ignore = "needs Podman"]
+fn a_pasted_run_line_boots_with_its_environment_mounts_and_files_inside() {
+    let scratch = Scratch::new();
+    let image = Image::build(&scratch, "pasted", "1");
+    scratch.write("models/speed", "0.5");
+    scratch.write("kernels", "0.25");
+    let command = format!(
+        "podman run --rm -it -p 8000:8000 -v {}:/models:ro -e 'A={{\"b\": \"*\"}}' -e HF_TOKEN --entrypoint /engine {} sim-engine --record /out/starts",
+        scratch.path("models").display(),
+        image.name
+    );
+    let variants = json!([
+        {"name": "mounted", "add": "--tuning-file /models/speed", "expect_log": "loaded tuned config"},
+        {"name": "bundled", "add": "--tuning-file {files.k}", "files": {"k": "kernels"}, "expect_log": "loaded tuned config"},
+        {"name": "oom", "add": "--fault oom-on-boot"},
+        {"name": "typo", "add": "--bogus"},
+        {"name": "absent", "image": "localhost/warmlap-test-absent"},
+    ]);
+    let mut tune = tune(&scratch, json!({"command": command, "variants": variants, "budget": {"boots": 5}}));
+    let report = tune.env("HF_TOKEN", "hf_from_node").run().json(0);
+
+    assert_eq!(
+        [&variant(&report, "mounted")["outcome"], &variant(&report, "bundled")["outcome"]],
+        ["measured", "measured"],
+        "{report}"
+    );
+    assert_eq!(
+        ["oom", "typo", "absent"].map(|name| &variant(&report, name)["failure_class"]),
+        ["out_of_memory", "argument", "program"]
+    );
+    assert_mentions(&variant(&report, "absent")["reason"], "pull or load it there first");
+    let start = &scratch.starts()[0];
+    assert_eq!(
+        json!([start["pid"], start["env"]["A"], start["env"]["HF_TOKEN"]]),
+        json!([1, r#"{"b": "*"}"#, "hf_from_node"])
+    );
+    assert_eq!(report["evidence"]["image_digest"], format!("sha256:{}", image.id));
+    assert!(
+        report["best"]["command"].as_str().unwrap().starts_with("podman run --rm -it -p 8000:8000 -e HF_TOKEN -v ")
+    );
+    assert_eq!(image.containers(), 0);
+}
+
+#[test]
+#[ignore = "needs Podman"]
+fn a_tag_that_moves_during_a_session_changes_nothing() {
+    let scratch = Scratch::new();
+    let (image, newer) = (Image::build(&scratch, "moving", "2"), Image::build(&scratch, "newer", "broken"));
+    let keys = json!({
+        "image": image.name, "command": "/engine sim-engine --record /out/starts --tuning-file /version --boot-ms 3000",
+        "expect_log": "loaded tuned config", "variants": [{"name": "later", "add": "--boot-ms 0"}], "budget": {"boots": 2},
+    });
+    let tune = tune(&scratch, keys).start();
+    eventually("the first boot", || scratch.starts().pop());
+    podman(&["tag", &newer.id, &image.name]);
+    assert_eq!(variant(&tune.wait().json(0), "later")["outcome"], "measured");
+}
+
+#[test]
+#[ignore = "needs Podman"]
+fn no_container_outlives_a_killed_agent_and_labelled_strays_are_reaped() {
+    let scratch = Scratch::new();
+    let image = Image::build(&scratch, "killed", "3");
+    let keys = |flags: &str| json!({"image": image.name, "command": format!("/engine sim-engine --record /out/starts {flags}")});
+    let running = tune(&scratch, keys("--fault hang-on-boot --fault ignore-term")).start();
+    eventually("the boot", || scratch.starts().pop());
+    assert_eq!(image.containers(), 1);
+    running.signal(Signal::KILL);
+    eventually("the container to go", || (image.containers() == 0).then_some(()));
+
+    let agent = std::fs::read_to_string(scratch.path("data/agent/id")).unwrap();
+    for owner in [agent.as_str(), "another agent"] {
+        podman(&["create", "--network=none", "--label", &format!("warmlap.agent={owner}"), &image.id]);
+    }
+    tune(&scratch, keys("")).run().json(0);
+    assert_eq!(image.containers(), 1);
+}

@@ -1,0 +1,231 @@
+//! `serve` and `agent` as separate processes, and the REST API between them and the user.
+
+use std::io::{Read, Write};
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{Background, Run, Scratch, assert_mentions, eventually};
+
+pub struct Fleet {
+    pub scratch: Scratch,
+    server: Option<Background>,
+    pub address: String,
+    pub admin: String,
+}
+
+struct Answer {
+    status: u16,
+    head: String,
+    body: Value,
+}
+
+impl Fleet {
+    pub fn start(scratch: Scratch) -> Self {
+        let mut fleet = Self { scratch, server: None, address: "127.0.0.1:0".to_owned(), admin: String::new() };
+        fleet.restart_server();
+        fleet.admin = fleet.token("admin");
+        fleet
+    }
+
+    fn restart_server(&mut self) {
+        self.server = None;
+        let server = self.scratch.warmlap(&["serve", "--data-dir", "server", "--listen", &self.address]).start();
+        self.address = server.await_line("listening on http://");
+        self.server = Some(server);
+    }
+
+    fn token(&self, role: &str) -> String {
+        self.scratch
+            .warmlap(&["token", "create", "--role", role, "--data-dir", "server"])
+            .run()
+            .stdout
+            .trim()
+            .to_owned()
+    }
+
+    pub fn cli(&self, arguments: &[&str]) -> Command {
+        let mut command = self.scratch.warmlap(arguments);
+        command.env("WARMLAP_SERVER", &self.address).env("WARMLAP_TOKEN", &self.admin);
+        command
+    }
+
+    pub fn agent(&self) -> Background {
+        self.cli(&["agent", "--name", "node-1", "--label", "rack=a", "--data-dir", "node"]).start()
+    }
+
+    /// `request` is a method and a path, then any further header lines.
+    fn call(&self, token: &str, request: &str, body: &str) -> Answer {
+        let (line, headers) =
+            request.split_once('\n').map_or((request, String::new()), |(line, header)| (line, format!("{header}\r\n")));
+        let mut stream = std::net::TcpStream::connect(&self.address).unwrap();
+        let head = format!(
+            "{line} HTTP/1.0\r\nAuthorization: Bearer {token}\r\n{headers}Content-Length: {}\r\n\r\n",
+            body.len()
+        );
+        stream.write_all((head + body).as_bytes()).unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+        Answer {
+            status: head[9..12].parse().unwrap(),
+            head: head.to_owned(),
+            body: serde_json::from_str(body).unwrap_or(body.into()),
+        }
+    }
+
+    pub fn get(&self, path: &str) -> Value {
+        self.call(&self.admin, &format!("GET /api/v1{path}"), "").body
+    }
+
+    fn submit(&self, keys: Value) -> String {
+        let answer = self.call(&self.admin, "POST /api/v1/sessions", &self.scratch.spec(keys).to_string());
+        assert_eq!(answer.status, 201, "{}", answer.body);
+        answer.body["id"].as_str().unwrap().to_owned()
+    }
+
+    fn await_session(&self, id: &str, is_reached: impl Fn(&Value) -> bool) -> Value {
+        eventually("the session", || Some(self.get(&format!("/sessions/{id}"))).filter(&is_reached))
+    }
+
+    pub fn await_report(&self, id: &str) -> Value {
+        self.await_session(id, |session| session["status"] == "finished");
+        self.get(&format!("/sessions/{id}/report"))
+    }
+
+    /// A session whose engine boots only once the file `go` exists.
+    fn submit_gated(&self) -> String {
+        let gate = self.scratch.script("gate", "echo at the gate; until [ -e go ]; do sleep 0.05; done; exec \"$@\"");
+        let id =
+            self.submit(json!({"command": format!("{} {}", gate.display(), self.scratch.sim("")), "probe": false}));
+        self.await_session(&id, |session| session["job"]["detail"] == "at the gate");
+        id
+    }
+}
+
+#[test]
+fn a_session_waits_for_a_suitable_agent_says_why_and_then_runs() {
+    let fleet = Fleet::start(Scratch::new());
+    let id = fleet.submit(json!({"placement": {"labels": {"rack": "a"}}}));
+    let session = fleet.await_session(&id, |session| session["waiting_reason"] == "no agent is connected");
+    assert_eq!((&session["status"], &session["spent"]["run_seconds"]), (&json!("queued"), &json!(0.0)));
+
+    let _agent = fleet.agent();
+    let report = fleet.await_report(&id);
+    assert_eq!([&report["stop_reason"], &report["evidence"]["node"]["name"]], ["space_exhausted", "node-1"]);
+    assert_mentions(&fleet.get(&format!("/sessions/{id}/jobs/2/log")), "listening on http://127.0.0.1:");
+    assert_eq!(fleet.cli(&["report", &id, "--json"]).run().json(0), report);
+    assert!(fleet.cli(&["status"]).run().stdout.contains(&id));
+
+    fleet.scratch.spec(json!({"gpus": 8, "placement": {"gpu": "MI355X"}, "budget": {"queue": "1s"}}));
+    let report = fleet.cli(&["submit", "spec.json", "--wait", "--json"]).run().json(3);
+    assert_eq!(report["stop_reason"], "queue_timeout");
+    assert_mentions(&report["stop_detail"], "no agent has 8 MI355X GPUs");
+}
+
+#[test]
+fn every_route_and_the_agents_stream_need_a_token_of_the_right_role() {
+    let fleet = Fleet::start(Scratch::new());
+    let id = fleet.submit(json!({}));
+    let [view, agent] = ["view", "agent"].map(|role| fleet.token(role));
+    let reads = ["sessions", "sessions/ID", "sessions/ID/report", "sessions/ID/jobs/1/log", "agents"]
+        .map(|path| (format!("GET /api/v1/{path}"), &agent));
+    let writes = ["sessions", "sessions/ID/cancel", "blobs"].map(|path| (format!("POST /api/v1/{path}"), &view));
+    for (request, wrong_role) in reads.into_iter().chain(writes) {
+        let statuses =
+            ["", "wl_guess", wrong_role].map(|token| fleet.call(token, &request.replace("ID", &id), "").status);
+        assert_eq!(statuses, [401, 401, 403], "{request}");
+    }
+    assert_eq!(
+        [fleet.call("", "GET /healthz", "").status, fleet.call(&view, "GET /api/v1/sessions", "").status],
+        [200, 200]
+    );
+    fleet.cli(&["agent", "--token", &view]).run().assert_fails(1, "this is a view token");
+    fleet.cli(&["serve", "--listen", "0.0.0.0:0"]).run().assert_fails(2, "--allow-plaintext");
+
+    let running = fleet.cli(&["agent", "--token", &agent]).start();
+    fleet.await_report(&id);
+    let tokens = fleet.cli(&["token", "list", "--json", "--data-dir", "server"]).run().json(0);
+    fleet.cli(&["token", "revoke", tokens[2]["id"].as_str().unwrap(), "--data-dir", "server"]).run();
+    running.wait().assert_fails(1, "revoked");
+}
+
+#[test]
+fn errors_are_problem_details_and_a_repeated_key_is_one_session() {
+    let fleet = Fleet::start(Scratch::new());
+    let post = |header: &str, body: &str| fleet.call(&fleet.admin, &format!("POST /api/v1/sessions\n{header}"), body);
+    let bad = post("Accept: */*", "command: vllm serve M\nbudgte: {}");
+    assert!(bad.head.contains("application/problem+json"), "{}", bad.head);
+    assert_eq!((bad.status, &bad.body["line"]), (422, &json!(2)));
+    assert_mentions(
+        &post("Accept: */*", "command: vllm serve M\nfiles: {a: /etc/hostname}").body,
+        "does not read paths",
+    );
+    assert_eq!(fleet.get("/sessions/nonsense")["status"], 404);
+
+    let [first, again, other] =
+        ["M", "M", "N"].map(|model| post("Idempotency-Key: k", &format!("command: vllm serve {model}")));
+    assert_eq!((first.status, &first.body["id"], other.status), (201, &again.body["id"], 409));
+    let second = fleet.submit(json!({}));
+    let page = fleet.get("/sessions?limit=1");
+    let rest = fleet.get(&format!("/sessions?after={}", page["next"].as_str().unwrap()));
+    assert_eq!(
+        json!([page["items"][0]["id"], rest["items"][0]["id"], rest["next"]]),
+        json!([second, first.body["id"], null])
+    );
+}
+
+#[test]
+fn cancelling_stops_a_running_job_whose_log_was_already_streaming() {
+    let fleet = Fleet::start(Scratch::new());
+    let _agent = fleet.agent();
+    let id = fleet.submit(json!({"command": fleet.scratch.sim("--fault hang-on-boot")}));
+    eventually("the log", || {
+        fleet.get(&format!("/sessions/{id}/jobs/2/log")).to_string().contains("listening").then_some(())
+    });
+    fleet.cli(&["cancel", &id, "--json"]).run().json(0);
+    assert_eq!(fleet.await_report(&id)["stop_reason"], "cancelled");
+    assert_eq!(fleet.scratch.living_engines(), [0; 0]);
+}
+
+#[test]
+fn a_result_from_a_server_outage_is_delivered_once_even_by_the_agents_next_run() {
+    let mut fleet = Fleet::start(Scratch::new());
+    let agent = fleet.agent();
+    let id = fleet.submit_gated();
+    fleet.server = None;
+    fleet.scratch.write("go", "");
+    let spool = fleet.scratch.path("node/agent/spool");
+    eventually("the spooled result", || {
+        std::fs::read_dir(&spool).unwrap().flatten().find(|entry| entry.path().join("results.json").exists())
+    });
+    drop(agent);
+
+    fleet.restart_server();
+    let _agent = fleet.agent();
+    let report = fleet.await_report(&id);
+    assert_eq!(
+        (&report["baseline"]["outcome"], &report["spent"]["boots"], fleet.scratch.starts().len()),
+        (&json!("measured"), &json!(1), 1)
+    );
+}
+
+#[test]
+fn a_killed_or_stopped_agents_block_is_charged_and_tried_again() {
+    for signal in [Signal::KILL, Signal::TERM] {
+        let fleet = Fleet::start(Scratch::new());
+        let agent = fleet.agent();
+        let id = fleet.submit_gated();
+        agent.signal(signal);
+        agent.wait();
+        fleet.await_session(&id, |session| session["waiting_reason"].is_string());
+        fleet.scratch.write("go", "");
+        let _agent = fleet.agent();
+        let report = fleet.await_report(&id);
+        let counted: Vec<_> =
+            report["evidence"]["jobs"].as_array().unwrap().iter().map(|job| job["counted"] == true).collect();
+        assert_eq!((&report["baseline"]["outcome"], counted), (&json!("measured"), vec![true, false, true]));
+        assert_eq!(report["spent"]["boots"], 2);
+    }
+}

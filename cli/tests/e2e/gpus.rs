@@ -1,0 +1,140 @@
+//! GPU handling, against a written-out sysfs tree for AMD and a stand-in library for NVIDIA.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::{Run, Scratch, assert_mentions, eventually};
+
+fn set_used_gib(scratch: &Scratch, gpu: u32, gib: u64) -> std::path::PathBuf {
+    scratch.write(
+        &format!("sys/class/drm/renderD{}/device/mem_info_vram_used", 128 + 8 * gpu),
+        ((gib << 30) + (280 << 20)).to_string(),
+    )
+}
+
+/// Eight MI300X, each drawing 500 W.
+fn amd_node() -> Scratch {
+    let scratch = Scratch::new();
+    for gpu in 0..8 {
+        let (node, minor) = (format!("sys/class/kfd/kfd/topology/nodes/{}", gpu + 2), 128 + 8 * gpu);
+        let properties = format!(
+            "simd_count 1216\nvendor_id 4098\ndevice_id 29857\ngfx_target_version 90402\ndrm_render_minor {minor}\n"
+        );
+        scratch.write(&format!("{node}/properties"), properties);
+        scratch.write(&format!("{node}/mem_banks/0/properties"), "size_in_bytes 206141652992\n");
+        scratch.write(&format!("sys/class/drm/renderD{minor}/device/hwmon/hwmon1/power1_input"), "500000000\n");
+        set_used_gib(&scratch, gpu, 0);
+    }
+    scratch
+}
+
+#[test]
+fn amd_jobs_get_one_mask_layer_within_the_schedulers_and_report_their_energy() {
+    let scratch = amd_node();
+    set_used_gib(&scratch, 5, 100);
+    let mut tune = scratch.tune(json!({"gpus": 2, "placement": {"gpu": "mi300x"}}));
+    let report = tune.env("ROCR_VISIBLE_DEVICES", "4,5,6,7").args(["--gpus", "5-7"]).run().json(0);
+
+    let env = &scratch.starts()[0]["env"];
+    assert_eq!(
+        json!([env["ROCR_VISIBLE_DEVICES"], env["HIP_VISIBLE_DEVICES"], env["CUDA_VISIBLE_DEVICES"]]),
+        json!(["4,5,6,7", "2,3", null])
+    );
+    assert_eq!(report["evidence"]["jobs"][1]["gpus"], json!([6, 7]));
+    let metrics = &report["baseline"]["metrics"];
+    assert_eq!(
+        metrics["tokens_per_joule"].as_f64(),
+        metrics["output_throughput"].as_f64().map(|tokens| tokens / 1000.0)
+    );
+    assert!(report["spent"]["gpu_seconds"].as_f64().unwrap() > 0.0);
+
+    scratch
+        .tune(json!({}))
+        .env("ROCR_VISIBLE_DEVICES", "4,5")
+        .args(["--gpus", "0"])
+        .run()
+        .assert_fails(2, "the GPUs visible here are [4, 5]");
+}
+
+#[test]
+fn a_mask_in_the_pasted_command_picks_the_gpus_and_stays_in_the_result() {
+    let scratch = amd_node();
+    let report = scratch
+        .tune(json!({"gpus": 2, "command": format!("CUDA_VISIBLE_DEVICES=3,1 {}", scratch.sim(""))}))
+        .run()
+        .json(0);
+    let env = &scratch.starts()[0]["env"];
+    assert_eq!(json!([env["HIP_VISIBLE_DEVICES"], env["CUDA_VISIBLE_DEVICES"]]), json!(["3,1", null]));
+    assert_eq!(report["best"]["env"], json!({"CUDA_VISIBLE_DEVICES": "3,1"}));
+}
+
+#[test]
+fn waits_for_a_gpu_that_others_are_using_and_says_so() {
+    let scratch = amd_node();
+    set_used_gib(&scratch, 0, 100);
+    let tune = scratch.tune(json!({"gpus": 8})).start();
+    tune.await_line("7 of 8 GPUs are free; GPU 0 is in use by others");
+    assert!(scratch.starts().is_empty());
+    set_used_gib(&scratch, 0, 0);
+    assert_eq!(tune.wait().json(0)["baseline"]["outcome"], "measured");
+}
+
+/// A session whose baseline leaves 140 GiB in use on GPU 0, and whose one variant boots next.
+fn leaky_session(scratch: &Scratch, release_timeout: &str) -> Command {
+    let used = set_used_gib(scratch, 0, 0);
+    let leaky = scratch
+        .script("leaky", &format!("[ -e starts ] || echo {} > '{}'; exec \"$@\"", 140_u64 << 30, used.display()));
+    let command = format!("{} {}", leaky.display(), scratch.sim(""));
+    let mut tune = scratch.tune(json!({"gpus": 1, "command": command, "probe": false, "variants": [{"add": "--eager"}], "budget": {"boots": 2}}));
+    tune.args(["--gpu-release-timeout", release_timeout]);
+    tune
+}
+
+#[test]
+fn the_next_job_waits_for_memory_to_return() {
+    let scratch = amd_node();
+    let tune = leaky_session(&scratch, "2m").start();
+    eventually("the first engine to go", || {
+        (scratch.starts().len() == 1 && scratch.living_engines().is_empty()).then_some(())
+    });
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert_eq!(scratch.starts().len(), 1);
+    set_used_gib(&scratch, 0, 0);
+    assert_eq!(tune.wait().json(0)["evidence"]["jobs"][2]["gpus"], json!([0]));
+}
+
+#[test]
+fn a_gpu_whose_memory_does_not_return_is_quarantined() {
+    let scratch = amd_node();
+    // With this limit the GPU would pass for free, so only the quarantine keeps the next job off it.
+    let report = leaky_session(&scratch, "1s").args(["--gpu-idle-mib", "999999"]).run().json(0);
+    assert_eq!(report["evidence"]["jobs"][2]["gpus"], json!([1]));
+    assert_mentions(&report["warnings"], "memory did not return on GPU 0");
+}
+
+#[test]
+fn nvidia_gpus_are_found_masked_and_sampled_through_nvml() {
+    let scratch = Scratch::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/nvml.rs");
+    let built = Command::new("rustc")
+        .args(["--edition=2024", "--crate-type=cdylib", source, "-o"])
+        .arg(scratch.path("libnvidia-ml.so.1"))
+        .run();
+    assert_eq!(built.code, Some(0), "{}", built.stderr);
+
+    let mut tune = scratch.tune(json!({"gpus": 2}));
+    let report = tune.env("LD_LIBRARY_PATH", scratch.path("")).env("CUDA_VISIBLE_DEVICES", "0,GPU-3f,1").run().json(0);
+    let env = &scratch.starts()[0]["env"];
+    assert_eq!([&env["CUDA_VISIBLE_DEVICES"], &env["CUDA_DEVICE_ORDER"]], ["3,1", "PCI_BUS_ID"]);
+    let gpu = json!({
+        "index": 3, "vendor": "nvidia", "model": "NVIDIA H100 80GB HBM3", "arch": "90", "uuid": "GPU-3f0e",
+        "pci": "00000000:4b:00.0", "memory_mib": 81_559,
+    });
+    assert_eq!((&report["evidence"]["gpus"][0], &report["evidence"]["node"]["driver"]), (&gpu, &json!("580.65.06")));
+    assert_eq!(
+        [&report["baseline"]["metrics"]["mean_gpu_power_w"], &report["baseline"]["metrics"]["peak_gpu_memory_mib"]],
+        [1300, 470]
+    );
+    assert_mentions(&report["warnings"], "held back by heat or their power limit");
+}

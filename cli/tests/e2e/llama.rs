@@ -1,0 +1,87 @@
+//! A real llama.cpp server on a real model. Run these alone: they measure. `deploy/llama-cpp.sh` sets their variables.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::fleet::Fleet;
+use crate::support::{Run, Scratch, assert_mentions, variant};
+
+fn llama(flags: &str) -> Vec<String> {
+    let [server, model] =
+        ["LLAMA_SERVER", "LLAMA_MODEL"].map(|name| std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set")));
+    [server, "-m".to_owned(), model].into_iter().chain(flags.split_whitespace().map(str::to_owned)).collect()
+}
+
+fn workload() -> Value {
+    json!({"isl": 64, "osl": 16, "concurrency": 4, "requests": 4})
+}
+
+fn processes_with(argument: &str) -> usize {
+    let pids =
+        std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let has_it = |pid: &i64| {
+        std::fs::read_to_string(format!("/proc/{pid}/cmdline"))
+            .is_ok_and(|line| line.split('\0').any(|token| token == argument))
+    };
+    pids.filter(has_it).count()
+}
+
+#[test]
+#[ignore = "needs llama.cpp and curl"]
+fn a_session_submitted_with_curl_wins_rejects_and_records_failures() {
+    let fleet = Fleet::start(Scratch::new());
+    let _agent = fleet.agent();
+    let (wild, alias) = (r#"{"exclude": ["*.mlp.gate","*expert*"]}"#, format!("my model {}", std::process::id()));
+    let command =
+        [llama("-fa off --chat-template-kwargs"), vec![wild.to_owned(), "-a".to_owned(), alias.clone()]].concat();
+    fleet.scratch.spec(json!({
+        "command": command, "gpus": 0, "workload": workload(), "sweep": {"concurrency": [2]},
+        "variants": [
+            {"name": "segfault", "add": "-ctv q8_0"},
+            {"name": "unknown", "add": "--no-such-flag"},
+            {"name": "garbage", "add": "-fa on --rope-freq-base 10"},
+            {"name": "flash", "add": "-fa on"},
+        ],
+    }));
+    let mut curl = Command::new("curl");
+    curl.args([
+        "-sS",
+        "--noproxy",
+        "*",
+        "--fail-with-body",
+        "--oauth2-bearer",
+        &fleet.admin,
+        "--data-binary",
+        "@spec.json",
+    ]);
+    let session =
+        curl.arg(format!("http://{}/api/v1/sessions", fleet.address)).current_dir(fleet.scratch.path("")).run().json(0);
+    let id = session["id"].as_str().unwrap();
+    let report = fleet.cli(&["status", id, "--wait", "--json"]).run().json(0);
+
+    assert_eq!(
+        [&report["verdict"], &report["best"]["name"], &report["sweep_exit_reason"]],
+        ["validated_win", "flash", "completed"],
+        "{report}"
+    );
+    assert_eq!(report["simulated"], false);
+    assert_eq!(report["best"]["metrics"]["total_output_tokens"], 4 * 16);
+    assert_eq!(variant(&report, "garbage")["outcome"], "accuracy_rejected");
+    let (segfault, unknown) = (variant(&report, "segfault"), variant(&report, "unknown"));
+    assert_eq!([&segfault["failure_class"], &unknown["failure_class"]], ["unsupported", "argument"]);
+    assert_mentions(&segfault["log_tail"], "requires flash_attn");
+    assert_mentions(&unknown["log_tail"], "invalid argument: --no-such-flag");
+    assert_eq!(processes_with(&alias), 0);
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn the_playbook_alone_finds_a_validated_win() {
+    let scratch = Scratch::new();
+    let spec = json!({"command": llama("-fa off -t 1"), "gpus": 0, "workload": workload(), "sweep": false});
+    scratch.write("spec.json", spec.to_string());
+    let report = scratch.warmlap(&["tune", "spec.json", "--json"]).run().json(0);
+    assert_eq!(report["verdict"], "validated_win", "{report}");
+    assert_mentions(&report["best"]["command"], "-fa on");
+}

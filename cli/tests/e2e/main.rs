@@ -1,0 +1,12 @@
+//! The binary as users run it. Tests that need more than Rust are ignored, and `.ci/run` runs them.
+
+mod check;
+mod containers;
+mod failures;
+mod files;
+mod fleet;
+mod gpus;
+mod llama;
+mod processes;
+mod support;
+mod tune;
