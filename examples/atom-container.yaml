@@ -7,6 +7,7 @@ command: |
 env: {HF_HOME: /models}
 placement: {gpu: MI355X}
 workload: {isl: 8k, osl: 1k, concurrency: 64, requests: 192}
+accuracy: {task: gsm8k, api: chat, limit: 400, min_score: 0.5}
 budget: {time: 16h, queue: 30m}
 variants:
   - name: fp8-kv

@@ -6,6 +6,7 @@ command: |
 secrets: [HF_TOKEN]
 workload: {isl: 1k, osl: 1k, concurrency: 64}
 objective: {metric: output_throughput, slo: {p99_tpot_ms: 80}}
+accuracy: {task: gsm8k, min_score: 0.5}
 budget: {time: 8h}
 playbook: true
 space:

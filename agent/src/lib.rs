@@ -1,10 +1,10 @@
 //! The warmlap agent: it dials the server, boots engines on this node, measures them and cleans up.
 
-mod eval;
+pub mod eval;
 mod gpu;
 mod job;
 mod link;
-mod load;
+pub mod load;
 mod node;
 mod process;
 mod spool;
@@ -22,8 +22,7 @@ use warmlap_core::job::{Assignment, JobResult};
 use warmlap_core::node::Node;
 
 pub use gpu::{GpuOptions, Selection};
-pub use job::{ContainerOptions, Runtime};
-pub use load::tls_provider;
+pub use job::{ContainerOptions, Runtime, SIMULATED_OWNER};
 pub use process::keeper;
 
 pub struct Options {

@@ -5,20 +5,16 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use warmlap_proto::{BlockReport, LogChunk};
+use warmlap_proto::{BlockReport, LogChunk, log_name};
 
 const RESULTS: &str = "results.json";
 const LOG_CHUNK_BYTES: usize = 256 << 10;
 
-pub fn log_path(dir: &Path, job: u32) -> PathBuf {
-    dir.join(format!("{job}.log"))
-}
-
 pub struct Entry {
     pub attempt: String,
     pub dir: PathBuf,
-    /// How much of each job's log the server has.
-    sent: HashMap<u32, u64>,
+    /// How much of each job's log and records the server has.
+    sent: HashMap<(u32, bool), u64>,
 }
 
 impl Entry {
@@ -56,17 +52,19 @@ impl Entry {
     /// The next piece of any log that the server lacks.
     pub fn unsent(&self) -> Option<LogChunk> {
         std::fs::read_dir(&self.dir).ok()?.flatten().find_map(|file| {
-            let job = file.file_name().to_str()?.strip_suffix(".log")?.parse().ok()?;
-            let offset = self.sent.get(&job).copied().unwrap_or_default();
+            let name = file.file_name().into_string().ok()?;
+            let job = name.split(['-', '.']).nth(1)?.parse().ok()?;
+            let is_records = [false, true].into_iter().find(|&is_records| log_name(job, is_records) == name)?;
+            let offset = self.sent.get(&(job, is_records)).copied().unwrap_or_default();
             let waiting = file.metadata().ok()?.len().checked_sub(offset).filter(|&bytes| bytes > 0)?;
             let mut data = vec![0; LOG_CHUNK_BYTES.min(waiting as usize)];
             std::fs::File::open(file.path()).ok()?.read_exact_at(&mut data, offset).ok()?;
-            Some(LogChunk { attempt: self.attempt.clone(), job, offset, data })
+            Some(LogChunk { attempt: self.attempt.clone(), job, offset, data, is_records })
         })
     }
 
-    pub fn mark_sent(&mut self, job: u32, end: u64) {
-        self.sent.insert(job, end);
+    pub fn mark_sent(&mut self, chunk: &LogChunk) {
+        self.sent.insert((chunk.job, chunk.is_records), chunk.offset + chunk.data.len() as u64);
     }
 
     pub fn remove(self) {

@@ -17,6 +17,12 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    /// Data that is uploaded as it is, and not as an archive.
+    pub fn of_bytes(bytes: &[u8]) -> io::Result<Self> {
+        let archive = tempfile::NamedTempFile::new()?.into_temp_path();
+        std::fs::write(&archive, bytes).map(|()| Self { digest: Digest::of_bytes(bytes), archive })
+    }
+
     pub fn pack(path: &Path) -> io::Result<Self> {
         let whole = if path.file_name().is_some() { path.to_owned() } else { path.canonicalize()? };
         let mut entries = Vec::new();

@@ -12,6 +12,23 @@ use crate::exit::bad_input;
 use crate::options::Remote;
 use crate::submission::Submission;
 
+/// A client that suits this URL.
+pub fn http(url: &str) -> anyhow::Result<reqwest::Client> {
+    let parsed =
+        reqwest::Url::parse(url).map_err(|error| bad_input(format!("`{url}` is not a server's URL: {error}")))?;
+    let mut http =
+        reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(300));
+    // Clusters often set a proxy for downloads, which cannot reach this machine's loopback.
+    if parsed.host_str().is_some_and(|host| host == "localhost" || host == "[::1]" || host.starts_with("127.")) {
+        http = http.no_proxy();
+    }
+    // Plain HTTP must work on a machine that has no certificates.
+    if parsed.scheme() == "http" {
+        http = http.tls_certs_only([]);
+    }
+    Ok(http.build()?)
+}
+
 pub struct Client {
     http: reqwest::Client,
     url: String,
@@ -24,19 +41,7 @@ impl Client {
     }
 
     pub fn new(url: &str, token: &str) -> anyhow::Result<Self> {
-        let parsed =
-            reqwest::Url::parse(url).map_err(|error| bad_input(format!("`{url}` is not a server's URL: {error}")))?;
-        let mut http =
-            reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(300));
-        // Clusters often set a proxy for downloads, which cannot reach this machine's loopback.
-        if parsed.host_str().is_some_and(|host| host == "localhost" || host == "[::1]" || host.starts_with("127.")) {
-            http = http.no_proxy();
-        }
-        // Plain HTTP must work on a machine that has no certificates.
-        if parsed.scheme() == "http" {
-            http = http.tls_certs_only([]);
-        }
-        Ok(Self { http: http.build()?, url: url.to_owned(), token: token.to_owned() })
+        Ok(Self { http: http(url)?, url: url.to_owned(), token: token.to_owned() })
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

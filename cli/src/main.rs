@@ -3,6 +3,7 @@
 mod bundle;
 mod client;
 mod commands;
+mod data_files;
 mod exit;
 mod options;
 mod render;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use commands::{agent, check, serve, sessions, token, tune};
+use commands::{agent, bench, check, eval, serve, sessions, token, tune};
 
 /// Finds a faster command for an LLM inference server, and proves that the gain is real and the answers are still right
 #[derive(Parser)]
@@ -33,6 +34,10 @@ enum Command {
     Demo(tune::Demo),
     /// Show what a spec would boot, and what is wrong with it
     Check(check::Check),
+    /// Measure a running server under load
+    Bench(bench::Bench),
+    /// Score a running server's answers
+    Eval(eval::Eval),
     /// Run the central server
     Serve(serve::Serve),
     /// Run jobs on this node for a server
@@ -83,12 +88,14 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         .with_target(false)
         .log_internal_errors(false)
         .init();
-    drop(warmlap_agent::tls_provider().install_default());
+    drop(warmlap_agent::load::tls_provider().install_default());
     match command {
         Command::Tune(command) => return command.run().await,
         Command::Demo(command) => return command.run().await,
         Command::Submit(command) => return command.run().await,
         Command::Status(command) => return command.run().await,
+        Command::Bench(command) => return command.run().await,
+        Command::Eval(command) => return command.run().await,
         Command::Check(command) => command.run().await,
         Command::Serve(command) => command.run().await,
         Command::Agent(command) => command.run().await,

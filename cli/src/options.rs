@@ -64,7 +64,7 @@ pub struct Node {
     /// The GPUs to use, like 4-7 or 0,2 or none [default: all that are visible]
     #[arg(long, value_name = "LIST")]
     gpus: Option<Selection>,
-    /// A GPU with more memory in use than this belongs to someone else [default: 5% of it, or any compute process]
+    /// A GPU with more memory in use than this belongs to someone else [default: 5% or 1 GiB, whichever is more]
     #[arg(long, value_name = "MIB")]
     gpu_idle_mib: Option<u64>,
     /// How long GPU memory may take to return after a job before the GPU is quarantined

@@ -4,12 +4,18 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use warmlap_agent::load::Counter;
+use warmlap_core::accuracy::{Task, gsm8k};
+use warmlap_core::digest::Digest;
 use warmlap_core::document::{Document, MAX_BYTES, Problem};
 use warmlap_core::engine::Catalog;
-use warmlap_core::spec::{Spec, SpecFile, TextOr, Uploaded};
+use warmlap_core::spec::{Spec, SpecFile, TextOr, WorkloadFile};
 use warmlap_core::text;
+use warmlap_core::workload::Uploaded;
+use warmlap_core::workload::traffic::{self, Entry};
 
 use crate::bundle::Bundle;
+use crate::data_files;
 use crate::exit::bad_input;
 use crate::options::user_dir;
 
@@ -120,12 +126,69 @@ impl Submission {
                 bundles.push(bundle);
             }
         }
+        let entries = take_data(&mut file, folder, &mut bundles)?;
         let spec = file.resolve(&catalog)?;
+        traffic::check(&entries, &spec.workload).map_err(|error| Problem::at("workload.dataset", error))?;
         if Catalog::built_in().named(&spec.engine.name).ok() != Some(&spec.engine) {
             file.engine = Some(json!(spec.engine));
         }
         Ok(Self { spec, file, bundles })
     }
+
+    /// Adds GSM8K if the spec relies on it, which `check` has no need of.
+    pub async fn with_downloads(mut self) -> anyhow::Result<Self> {
+        if self.spec.accuracy.task.iter().filter_map(Task::upload).any(|digest| *digest == gsm8k::official().digest) {
+            self.bundles.push(Bundle::of_bytes(&std::fs::read(data_files::official_questions().await?)?)?);
+        }
+        Ok(self)
+    }
+}
+
+/// Reads the part of a traffic file that the workload will use, and fits the workload to it. Returns that part, also as a file.
+pub fn take_traffic(workload: &mut WorkloadFile, path: &Path) -> Result<(Vec<Entry>, String), String> {
+    let entries = data_files::traffic(path, workload.wanted())?;
+    workload.fit_to(&entries);
+    let lines: String = entries.iter().map(|entry| format!("{}\n", entry.to_json())).collect();
+    workload.dataset = Some(uploaded(path, lines.as_bytes()));
+    Ok((entries, lines))
+}
+
+fn uploaded(path: &Path, content: &[u8]) -> TextOr<Uploaded> {
+    TextOr::Structure(Uploaded { digest: Digest::of_bytes(content), path: path.to_string_lossy().into_owned() })
+}
+
+/// Checks each data file, and replaces its path by the upload of what is needed of it.
+fn take_data(file: &mut SpecFile, folder: &Path, bundles: &mut Vec<Bundle>) -> Result<Vec<Entry>, Problem> {
+    let path_of = |entry: &Option<TextOr<Uploaded>>| {
+        if let Some(TextOr::Text(path)) = entry { Some(in_folder(folder, path)) } else { None }
+    };
+    let mut keep = |content: &[u8]| {
+        Bundle::of_bytes(content)
+            .map(|bundle| bundles.push(bundle))
+            .map_err(|error| format!("cannot write a temporary file: {error}"))
+    };
+    let mut entries = Vec::new();
+    if let Some(path) = path_of(&file.workload.dataset) {
+        let (taken, lines) =
+            take_traffic(&mut file.workload, &path).map_err(|error| Problem::at("workload.dataset", error))?;
+        keep(lines.as_bytes())?;
+        entries = taken;
+    }
+    if let Some(path) = path_of(&file.workload.tokenizer).map(|path| data_files::tokenizer_path(&path)) {
+        let content = Counter::from_file(&path).and_then(|_| Ok(std::fs::read(&path)?));
+        let content =
+            content.map_err(|error| Problem::at("workload.tokenizer", format!("{}: {error}", path.display())))?;
+        keep(&content)?;
+        file.workload.tokenizer = Some(uploaded(&path, &content));
+    }
+    if let Some(path) = path_of(&file.accuracy.dataset) {
+        let questions = data_files::questions(&path, file.accuracy.limit())
+            .map_err(|error| Problem::at("accuracy.dataset", error))?;
+        let lines: String = questions.iter().map(|question| format!("{}\n", json!(question))).collect();
+        keep(lines.as_bytes())?;
+        file.accuracy.dataset = Some(uploaded(&path, lines.as_bytes()));
+    }
+    Ok(entries)
 }
 
 fn is_path(engine: &str) -> bool {

@@ -23,7 +23,6 @@ gpus:
     count: "--tensor-parallel-size ?? 1 * --pipeline-parallel-size ?? 1 * --prefill-context-parallel-size ?? 1 * --data-parallel-size ?? 1"
 
 api:
-  token_id_prompts: false
   failed_finish_reasons: [unschedulable, abort]
 
 probe:
@@ -32,6 +31,9 @@ probe:
 
 # There are no `caches` of its own: the compile cache is always under ~/.cache/atom.
 env_prefixes: [ATOM_, MORI_]
+
+# Its compile cache is fixed under the home folder.
+bundle_caches: [HOME]
 
 failures:
   argument:

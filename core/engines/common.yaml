@@ -7,8 +7,11 @@ api:
 
 env_prefixes: [NCCL_, RCCL_, TORCH_NCCL_, PYTORCH_, TORCHINDUCTOR_, TORCHDYNAMO_, TRITON_, CUBLAS_, HIPBLASLT_, AITER_]
 
-# Each starts as an empty folder. AITER_JIT_DIR is left out because AITER also loads its prebuilt kernels from there.
+# Each starts as an empty folder.
 caches: [TRITON_CACHE_DIR, TORCHINDUCTOR_CACHE_DIR, TORCH_EXTENSIONS_DIR, CUDA_CACHE_PATH]
+
+# These also hold prebuilt kernels, so moving them costs a rebuild, and only a launch with files pays it.
+bundle_caches: [AITER_JIT_DIR, FLASHINFER_WORKSPACE_BASE]
 
 # The earliest matching line decides, so nothing here may appear in a healthy log or merely wrap another error.
 failures:

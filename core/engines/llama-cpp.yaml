@@ -37,7 +37,6 @@ gpus:
 api:
   version: {path: /props, field: build_info}
   tokenize: {path: /tokenize, field: content}
-  token_id_prompts: true
 
 probe:
   help: [--help]

@@ -37,7 +37,6 @@ api:
   # The newer name, /server_info, is missing from older releases.
   version: {path: /get_server_info, field: version}
   tokenize: {path: /tokenize, field: prompt}
-  token_id_prompts: true
   failed_finish_reasons: [abort]
 
 probe:

@@ -7,7 +7,6 @@ roles: {host: --host, port: --port, model: [--model], api_key: --api-key}
 api:
   version: {path: /version, field: version}
   tokenize: {path: /tokenize, field: prompt}
-  token_id_prompts: true
 probe: {help: [--help], confirms: true}
 failures:
   argument: ["error: unexpected argument", "error: invalid value"]
@@ -33,6 +32,7 @@ playbook:
 flags:
   - --api-key VALUE
   - --boot-ms N
+  - --careless
   - --dummy-weights
   - --eager
   - --fault VALUE repeats
@@ -48,5 +48,6 @@ flags:
   - --port N
   - --prefill-us N
   - --record VALUE
+  - --think N
   - --token-ms N
   - --tuning-file VALUE

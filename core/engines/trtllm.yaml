@@ -33,7 +33,6 @@ gpus:
 
 api:
   version: {path: /version, field: version}
-  token_id_prompts: true
   failed_finish_reasons: [cancelled, timeout]
 
 # A bare `trtllm-serve --help` lists only subcommands. After `trtllm-serve serve`, this `serve` counts as the model.

@@ -39,7 +39,6 @@ gpus:
 api:
   version: {path: /version, field: version}
   tokenize: {path: /tokenize, field: prompt}
-  token_id_prompts: true
   failed_finish_reasons: [abort, error]
 
 # Plain --help lists only the groups of flags.

@@ -7,15 +7,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::accuracy::parity::ParityRun;
+use crate::accuracy::{self, Evaluation};
 use crate::digest::Digest;
 use crate::engine::Engine;
 use crate::failure::Failure;
 use crate::launch::{Configs, Launch};
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, Slo};
 use crate::node::{Gpu, GpuNeed, ModelFacts, Telemetry};
 use crate::units::Span;
 use crate::workload::Workload;
+use crate::workload::rate::RateStep;
 
 /// One block, with all that an agent needs to run it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,11 +39,13 @@ pub struct Timeouts {
     pub boot: Span,
     /// The longest silence of a server that has requests to answer.
     pub stall: Span,
+    /// For an accuracy command, whose requests warmlap cannot watch.
+    pub eval: Span,
 }
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Self { boot: Span::minutes(45), stall: Span::minutes(5) }
+        Self { boot: Span::minutes(45), stall: Span::minutes(5), eval: Span::minutes(120) }
     }
 }
 
@@ -62,7 +65,12 @@ impl Job {
     /// The uploads that it needs.
     pub fn blobs(&self) -> BTreeSet<&Digest> {
         let others = if let Task::Probe { configs_of, .. } = &self.task { configs_of.as_slice() } else { &[] };
-        others.iter().chain([&self.launch]).flat_map(Launch::bundles).collect()
+        let mut blobs: BTreeSet<&Digest> = others.iter().chain([&self.launch]).flat_map(Launch::bundles).collect();
+        if let Task::Measure(measurement) = &self.task {
+            blobs
+                .extend(measurement.warmup.uploads().chain(measurement.task.iter().filter_map(accuracy::Task::upload)));
+        }
+        blobs
     }
 }
 
@@ -77,7 +85,7 @@ pub enum Task {
         /// The launches whose config files are to be read.
         configs_of: Vec<Launch>,
     },
-    Measure(Measurement),
+    Measure(Box<Measurement>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,7 +97,13 @@ pub struct Measurement {
     pub warmup: Workload,
     /// 0 for no eval, and 2 where the baseline's agreement with itself is needed.
     pub parity_passes: u8,
+    /// What runs after parity.
+    pub task: Option<accuracy::Task>,
     pub rounds: Vec<Workload>,
+    /// For goodput, and for `rate: auto`.
+    pub slo: Slo,
+    /// The job fails if it takes longer, since the rest of the budget is kept for validation.
+    pub most_seconds: Option<f64>,
     /// A failed round is one point of a sweep, and the next is still tried.
     pub is_sweep: bool,
 }
@@ -139,7 +153,7 @@ pub struct JobResult {
     pub gpus: Vec<Gpu>,
     pub failure: Option<Failure>,
     pub probe: Option<Probe>,
-    pub parity: Option<ParityRun>,
+    pub evaluation: Option<Evaluation>,
     pub rounds: Vec<Round>,
     pub engine_version: Option<String>,
     pub image_digest: Option<String>,
@@ -168,6 +182,9 @@ pub struct Round {
     /// A round counts only if every request completed in full.
     pub metrics: Result<Metrics, String>,
     pub telemetry: Option<Telemetry>,
+    /// The rates that `rate: auto` tried.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rate_steps: Vec<RateStep>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! What a round measured, under the field names of `vllm bench serve`.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -10,11 +12,13 @@ use crate::text;
 
 const LATENCIES: [&str; 4] = ["ttft", "tpot", "itl", "e2el"];
 const PERCENTILES: [(&str, f64); 5] = [("median", 50.0), ("p50", 50.0), ("p90", 90.0), ("p95", 95.0), ("p99", 99.0)];
-const THROUGHPUTS: [&str; 3] = ["output_throughput", "total_token_throughput", "request_throughput"];
+const THROUGHPUTS: [&str; 4] = ["output_throughput", "total_token_throughput", "request_throughput", "request_goodput"];
 
 /// One request that completed in full. Times are in seconds.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timing {
+    /// When it was sent, or in an open loop when it was due, from the start of the round.
+    pub start: f64,
     pub input_tokens: u32,
     pub output_tokens: u32,
     pub cached_tokens: Option<u32>,
@@ -37,7 +41,7 @@ impl Timing {
 pub struct Metrics(IndexMap<String, Option<f64>>);
 
 impl Metrics {
-    pub fn of_round(completed: &[Timing], failed: usize, seconds: f64) -> Self {
+    pub fn of_round(completed: &[&Timing], failed: usize, seconds: f64) -> Self {
         let total = |tokens: fn(&Timing) -> u32| completed.iter().map(|timing| f64::from(tokens(timing))).sum::<f64>();
         let (input, output) = (total(|timing| timing.input_tokens), total(|timing| timing.output_tokens));
         let cached = completed.iter().filter_map(|timing| timing.cached_tokens.map(f64::from)).reduce(|a, b| a + b);
@@ -51,9 +55,11 @@ impl Metrics {
         metrics.set("request_throughput", completed.len() as f64 / seconds);
         metrics.set("output_throughput", output / seconds);
         metrics.set("total_token_throughput", (input + output) / seconds);
+        metrics.set("request_goodput", None);
+        metrics.set("mean_tokens_per_chunk", output / total(|timing| timing.gaps.len() as u32 + 1));
         metrics.set_latency("ttft", completed.iter().map(|timing| timing.ttft));
-        metrics.set_latency("tpot", completed.iter().filter_map(Timing::tpot));
-        metrics.set_latency("itl", completed.iter().flat_map(|timing| timing.gaps.iter().copied().map(f64::from)));
+        metrics.set_latency("tpot", completed.iter().filter_map(|timing| timing.tpot()));
+        metrics.set_latency("itl", completed.iter().flat_map(|timing| timing.gaps.iter().copied()));
         metrics.set_latency("e2el", completed.iter().map(|timing| timing.e2el));
         metrics
     }
@@ -81,14 +87,56 @@ impl Metrics {
         self.0.insert(name.to_owned(), value.into().filter(|value| value.is_finite()));
     }
 
-    fn set_latency(&mut self, name: &str, seconds: impl Iterator<Item = f64>) {
-        let mut sorted: Vec<f64> = seconds.map(|seconds| seconds * 1000.0).collect();
-        sorted.sort_unstable_by(f64::total_cmp);
-        self.set(&format!("mean_{name}_ms"), mean(&sorted));
-        self.set(&format!("std_{name}_ms"), standard_deviation(&sorted));
+    /// Gaps stay 32-bit, since a large round has tens of millions.
+    fn set_latency<T: Copy + Into<f64>>(&mut self, name: &str, seconds: impl Iterator<Item = T>) {
+        let mut sorted: Vec<T> = seconds.collect();
+        sorted.sort_unstable_by(|&a, &b| a.into().total_cmp(&b.into()));
+        let millis = |seconds: Option<f64>| seconds.map(|seconds| seconds * 1000.0);
+        self.set(&format!("mean_{name}_ms"), millis(mean(&sorted)));
+        self.set(&format!("std_{name}_ms"), millis(standard_deviation(&sorted)));
         for (label, rank) in PERCENTILES {
-            self.set(&format!("{label}_{name}_ms"), percentile(&sorted, rank));
+            self.set(&format!("{label}_{name}_ms"), millis(percentile(&sorted, rank)));
         }
+    }
+}
+
+/// Bounds on metrics.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Slo(pub BTreeMap<Metric, f64>);
+
+impl Slo {
+    /// The first bound that is missed, in words.
+    pub fn missed(&self, metrics: &Metrics) -> Option<String> {
+        self.0.iter().find_map(|(metric, &bound)| match metrics.get(metric.name()) {
+            Some(value) if metric.meets(value, bound) => None,
+            Some(value) => Some(format!("{} is {}, against an SLO of {bound}", metric.name(), metric.show(value))),
+            None => Some(format!("{} could not be measured", metric.name())),
+        })
+    }
+
+    /// The loosest bound on any statistic of TTFT, TPOT and E2EL, in seconds. A median's would fail half of a good round.
+    fn per_request(&self) -> [Option<f64>; 3] {
+        ["_ttft_ms", "_tpot_ms", "_e2el_ms"].map(|ending| {
+            self.0
+                .iter()
+                .filter(|(metric, _)| metric.name().ends_with(ending))
+                .map(|(_, bound)| bound / 1000.0)
+                .reduce(f64::max)
+        })
+    }
+
+    pub fn bounds_requests(&self) -> bool {
+        self.per_request().iter().any(Option::is_some)
+    }
+
+    /// Requests a second that meet every bound, if there are any.
+    pub fn goodput(&self, completed: &[&Timing], seconds: f64) -> Option<f64> {
+        let bounds = self.per_request();
+        let is_good = |timing: &&&Timing| {
+            let own = [timing.ttft, timing.tpot().unwrap_or_default(), timing.e2el];
+            own.iter().zip(bounds).all(|(&value, bound)| bound.is_none_or(|bound| value <= bound))
+        };
+        self.bounds_requests().then(|| completed.iter().filter(is_good).count() as f64 / seconds)
     }
 }
 
@@ -182,7 +230,8 @@ mod tests {
 
     #[test]
     fn follows_the_definitions_of_vllm_bench_serve() {
-        let metrics = Metrics::of_round(&[timing(0.25, 1.25, 5), timing(0.75, 1.25, 3), timing(0.5, 0.5, 1)], 1, 2.0);
+        let metrics =
+            Metrics::of_round(&[&timing(0.25, 1.25, 5), &timing(0.75, 1.25, 3), &timing(0.5, 0.5, 1)], 1, 2.0);
         for (name, expected) in [
             ("completed", 3.0),
             ("failed", 1.0),
@@ -198,11 +247,21 @@ mod tests {
 
     #[test]
     fn one_sample_has_no_spread_and_counts_stay_whole() {
-        let json = serde_json::to_value(Metrics::of_round(&[timing(0.1, 0.2, 2)], 0, 1.0)).unwrap();
+        let json = serde_json::to_value(Metrics::of_round(&[&timing(0.1, 0.2, 2)], 0, 1.0)).unwrap();
         assert!(
             json["std_ttft_ms"].is_null() && json["median_itl_ms"].is_null() && json["total_cached_tokens"].is_null()
         );
         assert_eq!(json["completed"].as_u64(), Some(1));
+    }
+
+    #[test]
+    fn goodput_counts_requests_that_meet_every_bound() {
+        let timings = [&timing(0.1, 0.5, 5), &timing(0.3, 0.7, 5), &timing(0.1, 0.9, 5), &timing(0.1, 0.1, 1)];
+        let goodput = |slo| serde_json::from_str::<Slo>(slo).unwrap().goodput(&timings, 2.0);
+        assert_eq!(
+            [r#"{"p99_ttft_ms": 200, "p99_tpot_ms": 150}"#, r#"{"p99_itl_ms": 1}"#].map(goodput),
+            [Some(1.0), None]
+        );
     }
 
     #[test]

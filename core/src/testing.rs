@@ -9,6 +9,11 @@ pub fn launch(line: &str) -> Launch {
     unwrap_container(command, Catalog::built_in()).unwrap().launch
 }
 
+pub fn workload(keys: &str) -> crate::workload::Workload {
+    let document = crate::document::Document::parse(&format!("{{{keys}}}")).unwrap();
+    document.read::<crate::spec::WorkloadFile>().unwrap().resolve().unwrap()
+}
+
 pub fn dialect(engine: &str) -> Dialect<'static> {
     Dialect::new(Catalog::built_in().named(engine).unwrap())
 }

@@ -17,8 +17,13 @@ pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 /// Above tonic's default of 4 MiB, since a result holds an eval's replies.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
-/// The most of one job's log that is kept.
+/// The most of one job's log that is kept, and of its records.
 pub const MAX_LOG_BYTES: u64 = 16 << 20;
+
+/// What the agent and the server both call a job's log, or its per-request records.
+pub fn log_name(job: u32, is_records: bool) -> String {
+    format!("job-{job}.{}", if is_records { "records.jsonl" } else { "log" })
+}
 
 fn encode(document: &impl Serialize) -> String {
     serde_json::to_string(document).expect("warmlap's own types serialise")

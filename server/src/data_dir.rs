@@ -60,18 +60,12 @@ impl DataDir {
         self.sessions().join(id.to_string())
     }
 
-    pub fn log(&self, session: Uuid, job: u32) -> PathBuf {
-        self.session(session).join(format!("job-{job}.log"))
+    pub fn log(&self, session: Uuid, job: u32, is_records: bool) -> PathBuf {
+        self.session(session).join(warmlap_proto::log_name(job, is_records))
     }
 
     pub fn final_report(&self, session: Uuid) -> PathBuf {
         self.session(session).join("final.json")
-    }
-
-    pub fn final_reports(&self) -> Vec<(Uuid, PathBuf)> {
-        let folders = std::fs::read_dir(self.sessions()).into_iter().flatten().flatten();
-        let ids = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());
-        ids.map(|id| (id, self.final_report(id))).filter(|(_, path)| path.exists()).collect()
     }
 
     /// Readers see all of it or none.

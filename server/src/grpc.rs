@@ -125,11 +125,11 @@ impl Fleet for Service {
             let data = self.0.data.clone();
             let written = tokio::task::spawn_blocking(move || {
                 std::fs::create_dir_all(data.session(session))?;
-                let file = std::fs::File::options()
-                    .create(true)
-                    .write(true)
-                    .truncate(false)
-                    .open(data.log(session, chunk.job))?;
+                let file = std::fs::File::options().create(true).write(true).truncate(false).open(data.log(
+                    session,
+                    chunk.job,
+                    chunk.is_records,
+                ))?;
                 file.write_all_at(&chunk.data, chunk.offset)
             });
             written.await.map_err(internal)?.map_err(internal)?;

@@ -142,13 +142,17 @@ impl Reconciler {
             Some(agent) => {
                 let member = members.get(agent)?;
                 let (progress, _) = member.progress_of(&lease.attempt)?;
-                Some(format!(
-                    "job {} was in {} on {}: {}",
-                    progress.job,
-                    progress.stage.in_words(),
-                    member.node.name,
-                    progress.detail
-                ))
+                Some(
+                    format!(
+                        "job {} was in {} on {}: {}",
+                        progress.job,
+                        progress.stage.in_words(),
+                        member.node.name,
+                        progress.detail
+                    )
+                    .trim_end_matches([':', ' '])
+                    .to_owned(),
+                )
             }
         });
         if let Some(circumstance) = circumstance.filter(|_| stop.reason != StopReason::Cancelled) {
@@ -186,7 +190,9 @@ impl Reconciler {
                 bare
             });
             let json = serde_json::to_string_pretty(&report)?;
-            data.save_final_report(id, &json).context("cannot save final.json")?;
+            if let Err(error) = data.save_final_report(id, &json) {
+                tracing::warn!(session = %id, "cannot save final.json, so the report is only in the database: {error:#}");
+            }
             anyhow::Ok(json)
         });
         self.app.store.finish(id, &json.await??).await?;

@@ -1,5 +1,6 @@
 //! Whole sessions through the real planner, in virtual time.
 
+use warmlap_core::digest::derive_seed;
 use warmlap_core::document::Document;
 use warmlap_core::engine::Catalog;
 use warmlap_core::failure::FailureClass;
@@ -42,7 +43,7 @@ fn has(job: &Job, name: &str) -> bool {
 
 /// 1,000 tokens a second times the factor of each flag, with half a percent of repeatable noise.
 fn speed(job: &Job, factors: &[(&str, f64)]) -> f64 {
-    let noise = f64::from(job.number.pow(2) * 7 % 11) / 1000.0 - 0.005;
+    let noise = derive_seed(1, "noise", job.number.into()) as f64 / u64::MAX as f64 / 100.0 - 0.005;
     factors.iter().filter(|(name, _)| has(job, name)).map(|(_, factor)| factor).product::<f64>()
         * 1000.0
         * (1.0 + noise)
@@ -86,11 +87,20 @@ fn a_lucky_boot_in_the_search_is_no_win() {
 }
 
 #[test]
+fn steady_drift_is_no_win() {
+    for seed in 1..=20 {
+        let report = session("a", &[&format!("seed={seed}")])
+            .run(|_, job| Boot::Serves(1000.0 * 1.05_f64.powi(job.number as i32)));
+        assert_eq!(report.verdict, Verdict::ValidatedNoWin, "seed {seed}");
+    }
+}
+
+#[test]
 fn pairs_share_their_prompts_and_a_coin_orders_them() {
     let mut session = session("a", &["validation.replicas=12"]);
     let report = session.run(world(&[("a", 1.5)]));
     let firsts = report.evidence.pairs.iter().filter(|pair| pair.first == "a").count();
-    assert!(report.evidence.pairs.len() == 12 && (2..=10).contains(&firsts), "{firsts}");
+    assert!(report.evidence.pairs.len() == 12 && firsts == 6, "{firsts}");
     let seed = |job: &Job| if let Task::Measure(measurement) = &job.task { measurement.seed } else { unreachable!() };
     let pairs = session.history.attempts.iter().filter(|attempt| is_in(&attempt.block, Phase::Validate));
     let seeds: std::collections::BTreeSet<[u64; 2]> =
@@ -145,6 +155,7 @@ fn a_baseline_that_fails_in_validation_proves_nothing() {
         false => Boot::Serves(speed(job, &[("a", 2.0)])),
     });
     assert_eq!((report.verdict_reason, report.gain_pct), (Some(VerdictReason::UnusableData), None));
+    assert_eq!(report.stop_reason, Some(StopReason::BaselineFailed));
 }
 
 #[test]
@@ -195,6 +206,18 @@ fn every_budget_ends_the_search_in_time_for_a_verdict() {
         );
         assert!(spent.gpu_seconds <= limit.gpu_hours.unwrap_or(f64::MAX) * 3600.0, "{budget}");
     }
+}
+
+#[test]
+fn a_job_of_the_search_may_not_eat_the_time_kept_for_validation() {
+    let mut session = session("a b", &["budget.time=4h"]);
+    session.run(world(&[("a", 2.0)]));
+    let limits = session.history.attempts.iter().flat_map(|attempt| &attempt.block.jobs).filter(|job| job.name == "b");
+    let limit = limits
+        .filter_map(|job| if let Task::Measure(measurement) = &job.task { measurement.most_seconds } else { None })
+        .next();
+    // Two boots of 900 seconds are spent, and at least three pairs are kept.
+    assert!((900.0..=4.0 * 3600.0 - 8.0 * 900.0).contains(&limit.unwrap()), "{limit:?}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use warmlap_core::digest::Digest;
 use warmlap_core::failure::{Failure, FailureClass};
 use warmlap_core::launch::Launch;
+use warmlap_core::node::Gpu;
 use warmlap_core::shell::HOME;
 
 use super::container::Placed;
@@ -63,7 +64,7 @@ pub struct Prepared {
     /// With its placeholders filled in.
     pub launch: Launch,
     pub container: Option<Placed>,
-    exec: Exec,
+    pub exec: Exec,
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
@@ -71,7 +72,7 @@ fn matches(pattern: &str, name: &str) -> bool {
 }
 
 impl Run<'_> {
-    pub(super) async fn prepare(&mut self, launch: &Launch) -> Result<Prepared, Failure> {
+    pub(super) async fn prepare(&mut self, launch: &Launch, gpus: &[Gpu]) -> Result<Prepared, Failure> {
         let agent = self.block.agent;
         if let Some(missing) = self.block.assignment.secrets.iter().find(|name| !agent.env.contains_key(*name)) {
             let cause =
@@ -90,9 +91,18 @@ impl Run<'_> {
         let mut env = Env::from([("PYTHONUNBUFFERED".to_owned(), "1".to_owned())]);
         env.extend(self.inherited(container.is_none()));
         env.extend(filled.env.clone());
+        if let Some(name) = caches.keys().find(|name| launch.env.contains_key(*name)) {
+            self.warn(format!(
+                "{name} is replaced in launches with files or an image, so that they share no compiled kernels"
+            ));
+        }
+        if let Some(home) = env.get("HOME").cloned().filter(|_| caches.contains_key("HOME")) {
+            env.entry("HF_HOME".to_owned()).or_insert(format!("{home}/.cache/huggingface"));
+            env.entry("PYTHONUSERBASE".to_owned()).or_insert(format!("{home}/.local"));
+        }
         env.extend(caches.iter().map(|(name, path)| (name.clone(), path.to_string_lossy().into_owned())));
         if agent.gpus.vendor().is_some() {
-            env.retain(|name, _| !MASK_VARIABLES.contains(&name.as_str()));
+            env.retain(|name, _| !MASK_VARIABLES.contains(&name.as_str()) && name != "NVIDIA_VISIBLE_DEVICES");
         }
         let secrets = self.secret_variables();
         let exec = match &container {
@@ -100,12 +110,10 @@ impl Run<'_> {
                 let files = launch.files.values().map(|file| (files::folder(agent, file), ":ro"));
                 let shared = files.chain(caches.into_values().map(|path| (path, "")));
                 let mounts = shared.map(|(path, mode)| format!("{0}:{0}{mode}", path.display())).collect();
-                container
-                    .wrap(agent, &filled, env, secrets, mounts, &self.visible)
-                    .map_err(node_fault("prepare a container"))?
+                container.wrap(agent, &filled, env, secrets, mounts, gpus).map_err(node_fault("prepare a container"))?
             }
             None => {
-                env.extend(agent.gpus.mask(&self.visible).into_iter().chain(secrets));
+                env.extend(agent.gpus.mask(gpus).into_iter().chain(secrets));
                 Exec { argv: filled.argv.clone(), env, cleanup: Vec::new() }
             }
         };
@@ -120,10 +128,10 @@ impl Run<'_> {
         Ok(launch.map_texts(|text| launch.fill_files(text, |file| paths[&file.digest()].clone()).replace(HOME, home)))
     }
 
-    pub(super) async fn spawn(&self, prepared: &Prepared, log: Log) -> Result<Supervised, Failure> {
+    pub(super) async fn spawn(&self, exec: &Exec, log: Log) -> Result<Supervised, Failure> {
         let agent = self.block.agent;
-        Supervised::spawn(&prepared.exec, &agent.journals(), log).await.map_err(|error| match error {
-            SpawnError::Program(error) => cannot_run(&prepared.exec.argv[0], &agent.node.name, &error),
+        Supervised::spawn(exec, &agent.journals(), log).await.map_err(|error| match error {
+            SpawnError::Program(error) => cannot_run(&exec.argv[0], &agent.node.name, &error),
             SpawnError::Agent(error) => node_fault("start a process")(error),
         })
     }
@@ -145,15 +153,24 @@ impl Run<'_> {
 
     /// JIT cache folders that are shared only by launches with the same files and image.
     ///
-    /// A plain launch keeps a folder that its own command names. Any other would find there what was compiled without its change.
+    /// A launch keeps a folder that it names if it is plain or brings that folder along. Otherwise it would find there
+    /// what was compiled without its change.
     fn caches(&self, launch: &Launch) -> std::io::Result<BTreeMap<String, PathBuf>> {
         let bundles: std::collections::BTreeSet<&Digest> = launch.bundles().collect();
         let image = &self.result.image_digest;
         let is_plain = bundles.is_empty() && image.is_none();
         let root = self.block.agent.dir.join("caches").join(Digest::of(&(bundles, image)).short());
-        let names = self.dialect.engine.caches.iter().filter(|name| warmlap_core::shell::is_variable_name(name));
+        let engine = self.dialect.engine;
+        // A container starts with its image's own copy of these.
+        let costly = engine.bundle_caches.iter().filter(|_| !is_plain && image.is_none());
+        let is_kept = |name: &str| launch.env.get(name).is_some_and(|value| is_plain || value.contains("{files."));
         let mut caches = BTreeMap::new();
-        for name in names.filter(|name| !(is_plain && launch.env.contains_key(*name))) {
+        for name in engine
+            .caches
+            .iter()
+            .chain(costly)
+            .filter(|name| warmlap_core::shell::is_variable_name(name) && !is_kept(name))
+        {
             std::fs::create_dir_all(root.join(name))?;
             caches.insert(name.clone(), root.join(name));
         }

@@ -1,40 +1,30 @@
-//! One boot: start, readiness, the untimed round, the eval, the timed rounds, teardown.
+//! One boot, from starting the engine's instances to making sure that they are gone.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use serde_json::Value;
-use warmlap_core::digest::derive_seed;
+use futures_util::future::{join_all, select_all};
 use warmlap_core::failure::{Failure, FailureClass};
-use warmlap_core::job::{self, Measurement, Stage};
-use warmlap_core::metrics::Metrics;
-use warmlap_core::shell;
-use warmlap_core::text::shorten;
-use warmlap_core::workload::Workload;
+use warmlap_core::job::{Measurement, Stage};
+use warmlap_core::launch::Launch;
+use warmlap_core::units::clock;
+use warmlap_core::{shell, text};
 
-use super::container::Placed;
+use super::environment::Prepared;
+use super::explain::{explain_exit, explained, stranger};
 use super::{Run, cancelled, node_fault};
-use crate::eval::Parity;
-use crate::gpu::Sampler;
-use crate::load::{Calibration, Origin, RequestError, Round, Target};
-use crate::process::{Exit, Log, LogSummary, Process, port};
-
-/// SGLang's health check generates a token, which can take seconds.
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+use crate::load::Origin;
+use crate::process::{Exit, Log, Process, Supervised, port};
 
 /// A dying engine drops its streams a moment before it exits or writes why.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+pub(super) const LAST_WORDS: Duration = Duration::from_millis(500);
 
-/// What the simulated engine says owns its model.
-const SIMULATED_OWNER: &str = "warmlap-sim";
-
-/// The engine while it runs.
-struct Booted<'a> {
-    port: u16,
-    origin: Origin,
-    log: &'a Log,
-    keeper: Option<Process>,
-    container: Option<&'a Placed>,
+/// One server of a launch.
+pub(super) struct Instance {
+    pub port: u16,
+    pub origin: Origin,
+    pub api_key: Option<String>,
+    pub prepared: Prepared,
+    pub keeper: Option<Process>,
 }
 
 enum Ending {
@@ -42,256 +32,125 @@ enum Ending {
     Exit(Exit),
 }
 
+async fn first_exit(processes: &mut [Supervised]) -> Exit {
+    select_all(processes.iter_mut().map(|process| Box::pin(process.exited()))).await.0
+}
+
 impl Run<'_> {
     pub(super) async fn measure(&mut self, measurement: &Measurement) -> Result<(), Failure> {
         drop(self.stages.enter(Stage::Boot));
-        let roles = &self.dialect.engine.roles;
-        let port = port::pick(&roles.port_offsets, &[]).map_err(node_fault("pick a port"))?;
-        let internal: Result<Vec<u16>, _> = roles.internal_ports.iter().map(|_| port::pick(&[], &[port])).collect();
-        let launch = self.dialect.bind(&self.job.launch, port, &internal.map_err(node_fault("pick a port"))?);
-        let log = self.open_log(&launch.expect_log)?;
-        let prepared = self.prepare(&launch).await?;
-        log.note(&shell::command_line(&prepared.launch.env, &prepared.launch.argv));
-        let origin = self.origin(&prepared.launch, port)?;
-
-        let mut process = self.spawn(&prepared, log.clone()).await?;
-        self.result.booted = true;
-        let booted =
-            Booted { port, origin, log: &log, keeper: process.keeper(), container: prepared.container.as_ref() };
-        let cancel = self.block.cancel;
-        let mut ending = tokio::select! {
-            worked = self.work(&booted, measurement) => Ending::Work(worked),
-            exit = process.exited() => Ending::Exit(exit),
-            () = cancel.cancelled() => Ending::Work(Err(cancelled())),
+        let log = self.open_log(&self.job.launch.expect_log)?;
+        // Data that cannot be read should cost no boot.
+        let data = self.load_data(measurement).await?;
+        let mut instances = self.plan_instances(&log).await?;
+        let mut processes = Vec::new();
+        let mut ending = match self.start(&mut instances, &mut processes, &log).await {
+            Err(failure) => Ending::Work(Err(failure)),
+            Ok(()) => {
+                let cancel = self.block.cancel;
+                tokio::select! {
+                    worked = self.work(&instances, &log, measurement, data) => Ending::Work(worked),
+                    exit = first_exit(&mut processes) => Ending::Exit(exit),
+                    failure = overrun(measurement.most_seconds) => Ending::Work(Err(failure)),
+                    () = cancel.cancelled() => Ending::Work(Err(cancelled())),
+                }
+            }
         };
-        if matches!(&ending, Ending::Work(Err(failure)) if [FailureClass::Request, FailureClass::Eval].contains(&failure.class))
-        {
-            ending = tokio::time::timeout(LAST_WORDS, process.exited()).await.map_or(ending, Ending::Exit);
-        }
         let during = self.stages.current().unwrap_or(Stage::Boot);
+        match &mut ending {
+            Ending::Work(Err(failure)) if failure.class == FailureClass::Cancelled => {
+                failure.cause += &format!(" during {}", during.in_words())
+            }
+            Ending::Work(Err(failure)) if [FailureClass::Request, FailureClass::Eval].contains(&failure.class) => {
+                ending =
+                    tokio::time::timeout(LAST_WORDS, first_exit(&mut processes)).await.map_or(ending, Ending::Exit);
+            }
+            _ => {}
+        }
         let before_teardown = log.summary();
 
         drop(self.stages.enter(Stage::Teardown));
-        let survivors = process.stop().await;
+        let survivors = join_all(processes.into_iter().chain(self.helper.take()).map(Supervised::stop)).await.concat();
         if !survivors.is_empty() {
             self.warn(format!(
                 "processes {survivors:?} on {} outlive SIGKILL; the node may need a reset",
                 self.block.agent.node.name
             ));
         }
-        self.result.model = self.model_facts(&prepared.launch);
+        self.result.model = self.model_facts(&instances[0].prepared.launch);
+        // This holds even where the owner of a socket cannot be looked up.
+        let still_open =
+            instances.iter().map(|instance| instance.port).find(|&port| survivors.is_empty() && port::is_open(port));
         match ending {
-            // This holds even where the owner of a socket cannot be looked up.
-            Ending::Work(Ok(())) if survivors.is_empty() && !port::listeners(port).is_empty() => Err(stranger(port)),
-            Ending::Work(worked) => worked.map_err(|failure| explained(failure, before_teardown)),
+            Ending::Work(Ok(())) => still_open.map_or(Ok(()), |port| Err(stranger(port))),
+            Ending::Work(Err(failure)) => Err(explained(failure, before_teardown)),
             // The pipe is drained now, so an engine's last lines are in the summary.
             Ending::Exit(exit) => Err(explain_exit(exit, during, log.summary())),
         }
     }
 
-    fn origin(&self, launch: &warmlap_core::launch::Launch, port: u16) -> Result<Origin, Failure> {
+    /// Gives each instance its ports and its share of the GPUs.
+    async fn plan_instances(&mut self, log: &Log) -> Result<Vec<Instance>, Failure> {
+        let (roles, count) = (&self.dialect.engine.roles, self.job.launch.instances.unwrap_or(1) as usize);
+        let (visible, reserved) = (self.visible.clone(), self.result.gpus.len());
+        if (1..count).contains(&reserved) {
+            return Err(Failure::new(
+                FailureClass::Device,
+                format!("{count} instances cannot share {}", text::count(reserved, "GPU")),
+            ));
+        }
+        let mut taken = Vec::new();
+        let mut instances = Vec::new();
+        for index in 0..count {
+            let mut pick = |offsets: &[u16]| port::pick(offsets, &mut taken).map_err(node_fault("pick a port"));
+            let port = pick(&roles.port_offsets)?;
+            let internal = roles.internal_ports.iter().map(|_| pick(&[])).collect::<Result<Vec<_>, _>>()?;
+            let share =
+                if reserved == 0 { &visible[..] } else { &visible[index * (reserved / count)..][..reserved / count] };
+            let prepared = self.prepare(&self.dialect.bind(&self.job.launch, port, &internal), share).await?;
+            let shown = self.secrets.mask_launch(&prepared.launch);
+            log.note(&shell::command_line(&shown.env, &shown.argv));
+            let (origin, api_key) = self.origin(&prepared.launch, port)?;
+            instances.push(Instance { port, origin, api_key, prepared, keeper: None });
+        }
+        Ok(instances)
+    }
+
+    async fn start(
+        &mut self,
+        instances: &mut [Instance],
+        processes: &mut Vec<Supervised>,
+        log: &Log,
+    ) -> Result<(), Failure> {
+        for instance in instances {
+            let process = self.spawn(&instance.prepared.exec, log.clone()).await?;
+            (instance.keeper, self.result.booted) = (process.keeper(), true);
+            processes.push(process);
+        }
+        Ok(())
+    }
+
+    fn origin(&self, launch: &Launch, port: u16) -> Result<(Origin, Option<String>), Failure> {
         let mut launch = launch.clone();
         launch.env.extend(self.secret_variables());
-        let (meaning, roles) = (self.dialect.meaning(&launch), &self.dialect.engine.roles);
+        let configs = self.configs_on_host(&launch);
+        let dialect = warmlap_core::launch::Dialect { configs: &configs, ..self.dialect };
+        let (meaning, roles) = (dialect.meaning(&launch), &dialect.engine.roles);
         let value = |flag: &Option<String>| meaning.text(flag.as_ref()?);
         // llama.cpp takes several keys, separated by commas.
         let key = value(&roles.api_key).map(|keys| keys.split(',').next().unwrap_or_default().to_owned());
         let url = format!("http://127.0.0.1:{port}{}", value(&roles.path_prefix).unwrap_or_default());
-        Origin::new(&url, key.as_deref()).map_err(|error| Failure::new(FailureClass::Argument, error.to_string()))
-    }
-
-    async fn work(&mut self, booted: &Booted<'_>, measurement: &Measurement) -> Result<(), Failure> {
-        let timeout = self.block.assignment.timeouts.boot;
-        let too_slow = |_| {
-            let cause = format!(
-                "the engine was not ready on port {} after {timeout}; if it was still loading, raise timeouts.boot",
-                booted.port
-            );
-            Failure::new(FailureClass::Hang, cause)
-        };
-        let (target, calibration) = tokio::time::timeout(timeout.0, self.await_ready(booted, &measurement.warmup))
-            .await
-            .map_err(too_slow)??;
-        booted.log.forget_clues();
-
-        let seed = |round| derive_seed(measurement.seed, "round", round);
-        let warmup = self.round(Stage::Warmup, &target, calibration, &measurement.warmup, seed(0)).await;
-        if measurement.parity_passes > 0 && !matches!(warmup, Err(RequestError::Stalled(_))) {
-            // Also after a failed round: garbage can break a stream, and then the answers are the better explanation.
-            let say = self.stages.enter(Stage::Eval);
-            let on_progress = Arc::new(move |done, all| say(format!("{done}/{all} probes")));
-            self.result.parity = Some(
-                Parity { target: &target, workload: &measurement.warmup, calibration, on_progress }
-                    .run(measurement.parity_passes)
-                    .await,
-            );
-        }
-        warmup.map_err(|error| request_failure("the untimed round", &error))?;
-        if let Some(error) = self.result.parity.as_ref().and_then(|run| run.first_error()) {
-            return Err(Failure::new(FailureClass::Eval, format!("a request of the accuracy check failed: {error}")));
-        }
-        check_engaged(booted.log).await?;
-
-        for (index, workload) in (1..).zip(&measurement.rounds) {
-            let sampler = Sampler::start(self.block.agent.gpus.clone(), self.result.gpus.clone());
-            let mut metrics = self.round(Stage::Timed, &target, calibration, workload, seed(index)).await;
-            let telemetry = sampler.finish().await;
-            if let (Ok(metrics), Some(telemetry)) = (&mut metrics, &telemetry) {
-                metrics.add_telemetry(telemetry);
-            }
-            let error = metrics.as_ref().err().cloned();
-            self.result.rounds.push(job::Round {
-                concurrency: workload.concurrency,
-                metrics: metrics.map_err(|e| e.to_string()),
-                telemetry,
-            });
-            if let Some(error) =
-                error.filter(|error| !measurement.is_sweep || matches!(error, RequestError::Stalled(_)))
-            {
-                return Err(request_failure("the timed round", &error));
-            }
-        }
-        self.check_owner(booted).await
-    }
-
-    async fn round(
-        &mut self,
-        stage: Stage,
-        target: &Target,
-        calibration: Calibration,
-        workload: &Workload,
-        seed: u64,
-    ) -> Result<Metrics, RequestError> {
-        let say = self.stages.enter(stage);
-        let concurrency = workload.concurrency;
-        let on_progress = Arc::new(move |done, all| say(format!("{done}/{all} requests at concurrency {concurrency}")));
-        on_progress(0, workload.requests as usize);
-        Round {
-            target: target.clone(),
-            requests: calibration.requests(target, workload, seed),
-            concurrency,
-            on_progress,
-        }
-        .run()
-        .await
-        .metrics()
-    }
-
-    /// Ready means a real completion from our own process; some health checks are constants.
-    async fn await_ready(
-        &mut self,
-        booted: &Booted<'_>,
-        workload: &Workload,
-    ) -> Result<(Target, Calibration), Failure> {
-        let say = self.stages.enter(Stage::Boot);
-        let api = &self.dialect.engine.api;
-        let get = async |path: &str| booted.origin.call(path, None, CALL_TIMEOUT).await.ok();
-        let started = Instant::now();
-        loop {
-            say(shorten(&booted.log.last_line().unwrap_or_default(), 100));
-            tokio::time::sleep((started.elapsed() / 50).clamp(Duration::from_millis(5), Duration::from_millis(250)))
-                .await;
-            let models = match get(&api.ready_path).await {
-                Some((200 | 401 | 403 | 404, _)) => get("/v1/models").await,
-                _ => continue,
-            };
-            let model = match models {
-                Some((200, list)) => list["data"][0].clone(),
-                Some((status @ (401 | 403), _)) => {
-                    let cause = format!(
-                        "the engine wants an API key that warmlap cannot find in its command (HTTP {status}); start it without one"
-                    );
-                    return Err(Failure::new(FailureClass::Request, cause));
-                }
-                Some((404, _)) => {
-                    return Err(Failure::new(
-                        FailureClass::Request,
-                        "the server has no /v1/models, so it is not OpenAI-compatible",
-                    ));
-                }
-                _ => continue,
-            };
-            let Some(name) = model["id"].as_str() else { continue };
-            self.check_owner(booted).await?;
-            let target = Target {
-                origin: booted.origin.clone(),
-                model: name.to_owned(),
-                failed_finish_reasons: api.failed_finish_reasons.clone(),
-                stall: self.block.assignment.timeouts.stall.0,
-            };
-            // A first request may compile kernels, so only the boot's timeout applies to it.
-            let patient = Target { stall: self.block.assignment.timeouts.boot.0, ..target.clone() };
-            let calibration = match Calibration::measure(&patient, workload).await {
-                Err(RequestError::Refused(503, _)) => continue,
-                measured => measured.map_err(|error| request_failure("the first completion", &error))?,
-            };
-            self.result.simulated = model["owned_by"] == SIMULATED_OWNER;
-            if let Some(endpoint) = &api.version {
-                let answer = get(&endpoint.path).await.map_or(Value::Null, |(_, answer)| answer);
-                self.result.engine_version = answer[&endpoint.field].as_str().map(|version| shorten(version, 100));
-            }
-            return Ok((target, calibration));
-        }
-    }
-
-    async fn check_owner(&self, booted: &Booted<'_>) -> Result<(), Failure> {
-        let contained = match booted.container {
-            Some(container) => container.first_process(self.block.agent).await,
-            None => None,
-        };
-        let ours: Vec<Process> =
-            booted.keeper.into_iter().chain(contained).flat_map(Process::with_descendants).collect();
-        // Under a daemon in another PID namespace, the container's processes cannot be seen at all.
-        let can_see_all = booted.container.is_none_or(|container| contained.is_some() || !container.has_daemon());
-        match port::has_stranger(booted.port, &ours) {
-            Some(true) if can_see_all => Err(stranger(booted.port)),
-            _ => Ok(()),
-        }
+        let origin = Origin::new(&url, key.as_deref())
+            .map_err(|error| Failure::new(FailureClass::Argument, error.to_string()))?;
+        Ok((origin, key))
     }
 }
 
-fn stranger(port: u16) -> Failure {
+async fn overrun(most_seconds: Option<f64>) -> Failure {
+    let Some(seconds) = most_seconds else { return std::future::pending().await };
+    tokio::time::sleep(Duration::from_secs_f64(seconds.max(0.0))).await;
     Failure::new(
-        FailureClass::Port,
-        format!("a process that warmlap did not start listens on port {port}, so the answers may not be the engine's"),
+        FailureClass::Hang,
+        format!("it was stopped after {}, which is all the time that the search had left", clock(seconds)),
     )
-}
-
-async fn check_engaged(log: &Log) -> Result<(), Failure> {
-    if !log.summary().missing.is_empty() {
-        tokio::time::sleep(LAST_WORDS).await;
-    }
-    log.summary().missing.first().map_or(Ok(()), |expected| {
-        Err(Failure::new(
-            FailureClass::NotEngaged,
-            format!("the log never showed {expected:?}, so the change did not take effect"),
-        ))
-    })
-}
-
-fn request_failure(what: &str, error: &RequestError) -> Failure {
-    let class = if matches!(error, RequestError::Stalled(_)) { FailureClass::Hang } else { FailureClass::Request };
-    Failure::new(class, format!("{what} failed: {error}"))
-}
-
-/// Adds the log, whose first clue is a better cause than a symptom is.
-fn explained(mut failure: Failure, log: LogSummary) -> Failure {
-    let is_symptom =
-        [FailureClass::Request, FailureClass::Eval, FailureClass::Hang, FailureClass::Crash].contains(&failure.class);
-    if let Some((class, line)) = log.clues.first().filter(|_| is_symptom) {
-        (failure.class, failure.cause) = (*class, format!("{}: {}", failure.cause, line.trim()));
-        failure.log_lines = log.clues.iter().map(|(_, line)| line.clone()).collect();
-    }
-    Failure { log_tail: log.tail.into(), ..failure }
-}
-
-/// Any exit is a failure, since some engines exit cleanly after a crash.
-fn explain_exit(exit: Exit, during: Stage, log: LogSummary) -> Failure {
-    let class = if exit.0.is_some() { FailureClass::Crash } else { FailureClass::Node };
-    let mut failure = Failure::new(class, format!("the engine {exit} during {}", during.in_words()));
-    if let Some(last) = log.tail.back().filter(|_| log.clues.is_empty()) {
-        failure.cause += &format!("; its last line was: {}", last.trim());
-        failure.log_lines.push(last.clone());
-    }
-    explained(failure, log)
 }

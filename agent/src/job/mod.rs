@@ -2,11 +2,15 @@
 
 mod container;
 mod environment;
+mod explain;
 mod files;
+mod harness;
 mod measure;
 mod model;
 mod probe;
+mod ready;
 mod stages;
+mod work;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,10 +22,11 @@ use warmlap_core::launch::{Dialect, Secrets};
 use warmlap_core::node::Gpu;
 
 pub use container::{ContainerOptions, Runtime, reap_labelled};
+pub use ready::SIMULATED_OWNER;
 
+use crate::Agent;
 use crate::gpu::{Claim, MASK_VARIABLES};
-use crate::process::Log;
-use crate::{Agent, spool};
+use crate::process::{Log, Supervised};
 use stages::Stages;
 
 pub struct Block<'a> {
@@ -42,11 +47,13 @@ struct Run<'a> {
     visible: Vec<Gpu>,
     secrets: Secrets,
     stages: Stages,
+    /// The accuracy command, while it runs.
+    helper: Option<Supervised>,
     result: JobResult,
 }
 
 fn cancelled() -> Failure {
-    Failure::new(FailureClass::Cancelled, "the job was cancelled")
+    Failure::new(FailureClass::Cancelled, "the job was stopped")
 }
 
 /// For what goes wrong on the agent's side, which is no verdict on the launch.
@@ -88,7 +95,7 @@ impl<'a> Run<'a> {
             .filter_map(|name| block.agent.env.get(name))
             .for_each(|value| secrets.insert(value));
         let stages = Stages::new(job.number, block.report.clone());
-        Self { block, job, dialect, visible: Vec::new(), secrets, stages, result: JobResult::default() }
+        Self { block, job, dialect, visible: Vec::new(), secrets, stages, helper: None, result: JobResult::default() }
     }
 
     async fn run(&mut self, held: &mut Option<Vec<Gpu>>) -> Result<(), Failure> {
@@ -159,7 +166,7 @@ impl<'a> Run<'a> {
     }
 
     fn open_log(&self, expected: &[String]) -> Result<Log, Failure> {
-        let path = spool::log_path(self.block.logs, self.job.number);
+        let path = self.block.logs.join(warmlap_proto::log_name(self.job.number, false));
         Log::create(&path, self.dialect.engine, &self.secrets, expected).map_err(node_fault("create a log"))
     }
 

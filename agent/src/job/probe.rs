@@ -9,7 +9,7 @@ use serde_json::Value;
 use warmlap_core::engine::help::listed_flags;
 use warmlap_core::failure::Failure;
 use warmlap_core::job::{Probe, Stage};
-use warmlap_core::launch::{Container, Entrypoint, Launch, PORT};
+use warmlap_core::launch::{Configs, Container, Entrypoint, File, Launch, PORT};
 use warmlap_core::text;
 
 use super::environment::cannot_run;
@@ -35,7 +35,7 @@ impl Run<'_> {
         self.stages.enter(Stage::Probe)("reading the engine's help".to_owned());
         let engine = self.dialect.engine;
         let launch = self.job.launch.map_texts(|text| text.replace(PORT, "0"));
-        let prepared = self.prepare(&launch).await?;
+        let prepared = self.prepare(&launch, &self.visible.clone()).await?;
         if prepared.container.is_none() {
             self.check_program(&prepared.launch)?;
         }
@@ -114,19 +114,24 @@ impl Run<'_> {
     async fn read_config(&mut self, launch: &Launch) -> Result<Option<Value>, Failure> {
         let filled = self.fill(launch).await?;
         let Some(path) = self.dialect.config_path(&filled) else { return Ok(None) };
-        let text = match (self.on_host(&filled, Path::new(&path)), &launch.container) {
-            (Some(path), _) => std::fs::read(path).ok().and_then(|bytes| text::decode(&bytes).ok()),
-            (None, Some(container)) => {
-                let container = Container { entrypoint: Entrypoint::Replaced, ..container.clone() };
-                let cat = Launch { argv: vec!["cat".to_owned(), path], container: Some(container), ..launch.clone() };
-                Some(self.capture(&cat).await?).filter(|read| read.is_success).map(|read| read.text)
-            }
-            (None, None) => None,
+        let Some(container) = launch.container.clone().filter(|_| self.on_host(&filled, Path::new(&path)).is_none())
+        else {
+            return Ok(self.configs_on_host(&filled).into_values().next());
         };
-        // The engines read it with PyYAML, to which `yes` and `on` are booleans, as they are to this parser by default.
-        let content =
-            text.and_then(|text| serde_saphyr::from_str::<Option<serde_json::Map<String, Value>>>(&text).ok());
-        Ok(content.map(|entries| entries.unwrap_or_default().into()))
+        let container = Container { entrypoint: Entrypoint::Replaced, ..container };
+        let read = self
+            .capture(&Launch { argv: vec!["cat".to_owned(), path], container: Some(container), ..launch.clone() })
+            .await?;
+        Ok(File::read_yaml(&read.text).filter(|_| read.is_success))
+    }
+
+    /// The config file of a launch whose placeholders are filled in, if the host can see it.
+    pub(super) fn configs_on_host(&self, launch: &Launch) -> Configs {
+        let read = |path: String| {
+            let bytes = std::fs::read(self.on_host(launch, Path::new(&path))?).ok()?;
+            Some((path, File::read_yaml(&text::decode(&bytes).ok()?)?))
+        };
+        self.dialect.config_path(launch).and_then(read).into_iter().collect()
     }
 
     /// Runs a launch to its end, and returns what it printed.
@@ -134,8 +139,8 @@ impl Run<'_> {
         let file = tempfile::NamedTempFile::new_in(&self.block.agent.dir).map_err(node_fault("create a log"))?;
         let log =
             Log::create(file.path(), self.dialect.engine, &self.secrets, &[]).map_err(node_fault("create a log"))?;
-        let prepared = self.prepare(launch).await?;
-        let mut process = self.spawn(&prepared, log.clone()).await?;
+        let prepared = self.prepare(launch, &self.visible.clone()).await?;
+        let mut process = self.spawn(&prepared.exec, log.clone()).await?;
         let timeout = LONGEST_CAPTURE.min(self.block.assignment.timeouts.boot.0);
         let exit = self.block.cancel.run_until_cancelled(tokio::time::timeout(timeout, process.exited())).await;
         process.stop().await;

@@ -80,9 +80,8 @@ impl Link {
 
     async fn send_logs(&self, entry: &mut Entry) -> Result<(), Status> {
         while let Some(chunk) = entry.unsent() {
-            let (job, end) = (chunk.job, chunk.offset + chunk.data.len() as u64);
-            self.client.append_log(chunk).await?;
-            entry.mark_sent(job, end);
+            self.client.append_log(chunk.clone()).await?;
+            entry.mark_sent(&chunk);
         }
         Ok(())
     }

@@ -36,6 +36,7 @@ thread_local! {
 pub struct Origin {
     addresses: Vec<SocketAddr>,
     tls: Option<(TlsConnector, ServerName<'static>)>,
+    url: String,
     path_prefix: String,
     headers: String,
 }
@@ -62,18 +63,25 @@ impl Origin {
         }
         let path = url.path().trim_end_matches('/');
         let endings = ["/v1/chat/completions", "/v1/completions", "/v1"];
+        let path_prefix = endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path).to_owned();
         Ok(Self {
             addresses: url.socket_addrs(|| None).with_context(|| format!("cannot find the host {host}"))?,
             tls: tls.transpose()?,
-            path_prefix: endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path).to_owned(),
+            url: format!("{}://{host}{port}{path_prefix}", url.scheme()),
+            path_prefix,
             headers,
         })
     }
 
+    /// Without `/v1`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     /// A POST of `body`, or a GET without one.
-    pub(super) fn encode(&self, path: &str, body: Option<&Value>) -> Vec<u8> {
+    pub(super) fn encode(&self, path: &str, body: Option<&str>) -> Vec<u8> {
         let Self { path_prefix, headers, .. } = self;
-        match body.map(Value::to_string) {
+        match body {
             Some(body) => format!(
                 "POST {path_prefix}{path} HTTP/1.1\r\n{headers}Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
                 body.len()
@@ -101,7 +109,7 @@ impl Origin {
         let exchange = async {
             let (mut status, mut answer) = (0, Vec::new());
             let mut connection = self.connect().await?;
-            connection.send(&self.encode(path, body)).await?;
+            connection.send(&self.encode(path, body.map(Value::to_string).as_deref())).await?;
             let collect = |code, data: &[u8]| {
                 status = code;
                 answer.extend_from_slice(data);

@@ -19,6 +19,9 @@ pub struct Completed {
     pub timing: Timing,
     /// Kept for evals only. Reasoning is left out.
     pub text: String,
+    pub has_reasoning: bool,
+    /// The server said that it ran out of room.
+    pub is_cut_off: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -29,6 +32,8 @@ pub enum RequestError {
     Stalled(String),
     #[error("{0}")]
     Broken(String),
+    #[error("not finished, because the round was given up: {0}")]
+    Abandoned(String),
 }
 
 #[derive(Deserialize)]
@@ -95,6 +100,8 @@ pub struct Reply<'a> {
     text: Vec<u8>,
     usage: Option<Usage>,
     has_finish_reason: bool,
+    has_reasoning: bool,
+    is_cut_off: bool,
     is_done: bool,
     error: Option<String>,
 }
@@ -114,6 +121,8 @@ impl<'a> Reply<'a> {
             text: Vec::new(),
             usage: None,
             has_finish_reason: false,
+            has_reasoning: false,
+            is_cut_off: false,
             is_done: false,
             error: None,
         }
@@ -176,6 +185,7 @@ impl<'a> Reply<'a> {
         let texts = [&content, &delta.reasoning, &delta.reasoning_content];
         let has_output = texts.iter().copied().flatten().any(|text| !text.0.is_empty())
             || delta.tool_calls.is_some_and(|calls| !calls.is_empty());
+        self.has_reasoning |= texts[1..].iter().copied().flatten().any(|text| !text.0.is_empty());
         let reason = choice.finish_reason.filter(|reason| !reason.0.is_empty());
         // A real token can have no text. An opener with the role and a closer with the usage have none either.
         let has_counted_one = |usage: Usage| counted_before.is_some() && usage.completion_tokens > counted_before;
@@ -193,6 +203,7 @@ impl<'a> Reply<'a> {
         }
         if let Some(Text(reason)) = reason {
             self.has_finish_reason = true;
+            self.is_cut_off |= *reason == *b"length" || *reason == *b"max_tokens";
             if self.failed_finish_reasons.iter().any(|failed| reason.starts_with(failed.as_bytes())) {
                 self.error = Some(format!("the server gave up on the request: {}", error_message(&reason)));
             }
@@ -256,8 +267,10 @@ impl<'a> Reply<'a> {
             _ => {}
         }
         let cached_tokens = self.usage.and_then(|usage| usage.prompt_tokens_details?.cached_tokens);
+        self.timing.gaps.shrink_to_fit();
         let timing = Timing { input_tokens, output_tokens, cached_tokens, ..self.timing };
-        Ok(Completed { timing, text: String::from_utf8_lossy(&self.text).into_owned() })
+        let text = String::from_utf8_lossy(&self.text).into_owned();
+        Ok(Completed { timing, text, has_reasoning: self.has_reasoning, is_cut_off: self.is_cut_off })
     }
 }
 

@@ -1,112 +1,157 @@
-//! One pass of requests at a fixed concurrency.
+//! One pass of requests, in a closed loop or on a schedule.
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
 use tokio::task::{JoinSet, LocalSet};
 use tokio_util::sync::CancellationToken;
-use warmlap_core::metrics::{Metrics, Timing};
 use warmlap_core::units::Span;
 
+use super::feed::{self, Item};
+use super::outcome::{Outcome, Record};
 use super::reply::{Completed, Reply, RequestError};
-use super::{Length, Target};
+use super::{OnProgress, Request, Target};
 
-/// Encoded before the round, so that building it costs the round nothing.
-pub struct Request {
-    pub(super) bytes: Vec<u8>,
-    pub(super) length: Length,
-}
+/// Even where failures are tolerated, a server that stays silent for this many timeouts in a row is given up.
+const MOST_SILENCES: u32 = 3;
 
 pub struct Round {
     pub target: Target,
-    pub requests: Vec<Request>,
-    pub concurrency: u32,
-    /// Told how many requests have ended, of how many.
-    pub on_progress: Arc<dyn Fn(usize, usize) + Send + Sync>,
-}
-
-pub struct Outcome {
-    /// By request. One that was never finished, because another ended the round, is `None`.
-    pub replies: Vec<Option<Result<Completed, RequestError>>>,
-    pub seconds: f64,
-}
-
-impl Outcome {
-    /// A round counts only if every request completed in full.
-    pub fn metrics(self) -> Result<Metrics, RequestError> {
-        let timings: Vec<Timing> =
-            self.replies.into_iter().flatten().map(|reply| reply.map(|done| done.timing)).collect::<Result<_, _>>()?;
-        Ok(Metrics::of_round(&timings, 0, self.seconds))
-    }
+    pub total: usize,
+    pub build: Box<dyn Fn(usize) -> Request + Send>,
+    pub most_in_flight: usize,
+    /// When each request is due, in seconds. Without it, a request starts when another ends.
+    pub schedule: Option<Vec<f64>>,
+    /// Whether this error makes the rest of the round pointless.
+    pub is_fatal: fn(&RequestError) -> bool,
+    pub on_progress: OnProgress,
+    /// Ends the round early, keeping what has finished.
+    pub interrupt: CancellationToken,
 }
 
 impl Round {
+    /// A closed loop that gives up only at a stall.
+    pub fn new(
+        target: &Target,
+        total: usize,
+        most_in_flight: u32,
+        build: impl Fn(&Target, usize) -> Request + Send + 'static,
+    ) -> Self {
+        let own = target.clone();
+        Self {
+            target: target.clone(),
+            total,
+            build: Box::new(move |index| build(&own, index)),
+            most_in_flight: most_in_flight as usize,
+            schedule: None,
+            is_fatal: |error| matches!(error, RequestError::Stalled(_)),
+            on_progress: std::sync::Arc::new(|_, _| ()),
+            interrupt: CancellationToken::new(),
+        }
+    }
+
     /// Runs on a thread of its own, where nothing else can delay a timestamp. Dropping the future ends the round.
-    pub async fn run(self) -> Outcome {
-        let cancel = CancellationToken::new();
-        let _cancel_on_drop = cancel.clone().drop_guard();
+    pub async fn run(mut self) -> Outcome {
+        // Every stream is a descriptor, and the usual soft limit is 1,024.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        self.interrupt = self.interrupt.child_token();
+        let _end_on_drop = self.interrupt.clone().drop_guard();
         let thread = tokio::task::spawn_blocking(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()
-                .expect("a runtime needs only two descriptors");
-            LocalSet::new().block_on(&runtime, cancel.run_until_cancelled(self.drive()))
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            LocalSet::new().block_on(&runtime.expect("a runtime needs only two descriptors"), self.drive())
         });
-        thread.await.ok().flatten().expect("the round's thread ends early only when this future is dropped")
+        thread.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
     async fn drive(self) -> Outcome {
-        let total = self.requests.len();
-        let started = Instant::now();
-        let shared = Rc::new(Shared { target: self.target, last_token: Cell::new(started) });
-        let mut replies = vec![None; total];
-        let mut unsent = self.requests.into_iter().enumerate();
+        let (began, mut feed) = feed::start(self.total, self.most_in_flight, self.schedule, self.build).await;
+        let cpu_before = thread_cpu();
+        let in_flight = self.target.origins.iter().map(|_| Cell::new(0)).collect();
+        let shared = Rc::new(Shared { target: self.target, began, in_flight, last_token: Cell::new(began) });
+        let mut outcome = Outcome { records: Vec::with_capacity(self.total), ..Outcome::default() };
         let mut running = JoinSet::new();
-        for ended in 1.. {
-            for (index, request) in unsent.by_ref().take(self.concurrency as usize - running.len()) {
-                let shared = shared.clone();
-                running.spawn_local(async move { (index, shared.send(request).await) });
-            }
-            let Some(joined) = running.join_next().await else { break };
-            let (index, reply) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-            // Load that has lost a request is void, and a server that has stalled will answer no more.
-            let is_void = matches!(reply, Err((Length::Exactly(_), _) | (_, RequestError::Stalled(_))));
-            replies[index] = Some(reply.map_err(|(_, error)| error));
-            (self.on_progress)(ended, total);
-            if is_void {
-                break;
+        let mut silent_since = None;
+        while outcome.records.len() < self.total {
+            let record: Record = tokio::select! {
+                biased;
+                () = self.interrupt.cancelled() => break,
+                Some(joined) = running.join_next() => joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
+                Some(item) = feed.recv(), if running.len() < self.most_in_flight => {
+                    outcome.lags.extend(item.due.map(|(_, lag)| lag.as_secs_f64()));
+                    running.spawn_local(shared.clone().send(item));
+                    outcome.most_in_flight = outcome.most_in_flight.max(running.len());
+                    continue;
+                }
+            };
+            let is_stall = matches!(record.reply, Err(RequestError::Stalled(_)));
+            silent_since = is_stall.then(|| silent_since.unwrap_or_else(Instant::now));
+            let is_dead = silent_since.is_some_and(|since| {
+                since.max(shared.last_token.get()).elapsed() >= shared.target.stall * (MOST_SILENCES - 1)
+            });
+            let error = record.reply.as_ref().err().filter(|error| is_dead || (self.is_fatal)(error)).cloned();
+            outcome.records.push(record);
+            (self.on_progress)(outcome.records.len(), self.total);
+            if let Some(error) = error {
+                outcome.abandon(self.total, &error);
             }
         }
-        Outcome { replies, seconds: started.elapsed().as_secs_f64() }
+        outcome.seconds = began.elapsed().as_secs_f64();
+        outcome.cpu_seconds = thread_cpu() - cpu_before;
+        outcome.records.sort_by_key(|record| record.index);
+        outcome
     }
+}
+
+fn thread_cpu() -> f64 {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 struct Shared {
     target: Target,
+    began: Instant,
+    /// By instance.
+    in_flight: Vec<Cell<usize>>,
     /// On any stream. A request may wait long in a busy server's queue without anything being wrong.
     last_token: Cell<Instant>,
 }
 
 impl Shared {
-    async fn send(&self, request: Request) -> Result<Completed, (Length, RequestError)> {
-        let length = request.length;
+    async fn send(self: Rc<Self>, Item { index, request, due }: Item) -> Record {
+        // Ties go round the instances, so that all are used at any concurrency.
+        let count = self.in_flight.len();
+        let instance =
+            (0..count).map(|offset| (index + offset) % count).min_by_key(|&at| self.in_flight[at].get()).unwrap_or(0);
+        self.in_flight[instance].update(|requests| requests + 1);
         let reply = tokio::select! {
             biased;
-            reply = self.exchange(request) => reply,
+            reply = self.exchange(instance, request, due.map(|(due, _)| due)) => reply,
             () = self.silence(self.target.stall) => Err(RequestError::Stalled(Span(self.target.stall).to_string())),
         };
-        reply.map_err(|error| (length, error))
+        self.in_flight[instance].update(|requests| requests - 1);
+        Record { index, instance, reply }
     }
 
-    async fn exchange(&self, request: Request) -> Result<Completed, RequestError> {
-        let connected = self.target.origin.connect().await;
-        let mut connection = connected.map_err(|error| RequestError::Broken(format!("cannot connect: {error}")))?;
+    /// In an open loop the clock runs from when the request was due, so that no delay on the way is hidden.
+    async fn exchange(
+        &self,
+        instance: usize,
+        request: Request,
+        due: Option<Instant>,
+    ) -> Result<Completed, RequestError> {
+        let origin = &self.target.origins[instance];
+        let mut connection =
+            origin.connect().await.map_err(|error| RequestError::Broken(format!("cannot connect: {error}")))?;
         let mut reply = Reply::new(request.length, &self.target.failed_finish_reasons);
-        let began = Instant::now();
+        let bytes = origin.encode(request.path, Some(&{ request.json }));
+        let began = due.unwrap_or_else(Instant::now);
         // A server may refuse a request before it has read it, and its answer says more than the failed write.
-        drop(connection.send(&{ request.bytes }).await);
+        drop(connection.send(&bytes).await);
+        drop(bytes);
         let now = Cell::new(began);
         let take = |status, data: &[u8]| {
             let before = reply.token_chunks();
@@ -117,7 +162,9 @@ impl Shared {
             flow
         };
         let ended = connection.receive(take, || now.set(Instant::now())).await;
-        reply.finish(ended, (now.get() - began).as_secs_f64())
+        let mut completed = reply.finish(ended, (now.get() - began).as_secs_f64())?;
+        completed.timing.start = (began - self.began).as_secs_f64();
+        Ok(completed)
     }
 
     /// One timer that is set again only when it fires, rather than at every token.

@@ -1,35 +1,51 @@
 //! Picks free ports, and finds out who listens on one.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::io::{self, BufRead};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
 use super::Process;
 
 /// Below the kernel's ephemeral range, so that no outgoing connection takes the port during a long boot.
 const RANGE: std::ops::Range<u16> = 20_000..30_000;
 
-/// A port that is free, as are the ports at these offsets from it.
-pub fn pick(offsets: &[u16], taken: &[u16]) -> io::Result<u16> {
-    let is_free = |port: u16| !taken.contains(&port) && TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
-    std::iter::repeat_with(|| rand::random_range(RANGE))
-        .take(200)
-        .find(|&port| is_free(port) && offsets.iter().all(|&offset| port.checked_add(offset).is_some_and(is_free)))
-        .ok_or_else(|| io::Error::other("no free port was found between 20000 and 30000"))
+const LISTEN: &str = "0A";
+
+/// A port that is free and not `taken`, as are the ports at these offsets from it. They are all taken now.
+pub fn pick(offsets: &[u16], taken: &mut Vec<u16>) -> io::Result<u16> {
+    let is_free = |port: &u16| !taken.contains(port) && TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+    let with_offsets =
+        |port: u16| [0].iter().chain(offsets).map(|&offset| port.checked_add(offset)).collect::<Option<Vec<u16>>>();
+    let mut candidates = (0..200).filter_map(|_| with_offsets(rand::random_range(RANGE)));
+    let ports = candidates
+        .find(|ports| ports.iter().all(is_free))
+        .ok_or_else(|| io::Error::other("no free port was found between 20000 and 30000"))?;
+    taken.extend(&ports);
+    Ok(ports[0])
+}
+
+pub fn is_open(port: u16) -> bool {
+    TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
 }
 
 /// The inodes of the sockets that listen on a port. `SO_REUSEPORT` lets there be several.
-pub fn listeners(port: u16) -> BTreeSet<u64> {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
-    tables.iter().flat_map(|table| table.lines()).filter_map(|line| listening_inode(line, port)).collect()
+fn listeners(port: u16) -> BTreeSet<u64> {
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(std::fs::File::open);
+    // The kernel lists listeners first, and thousands of closed connections may follow.
+    let listening = |table| {
+        io::BufReader::new(table)
+            .lines()
+            .map_while(Result::ok)
+            .skip(1)
+            .take_while(|line: &String| line.split_whitespace().nth(3) == Some(LISTEN))
+    };
+    tables.into_iter().flatten().flat_map(listening).filter_map(|line| inode_on(&line, port)).collect()
 }
 
-fn listening_inode(line: &str, port: u16) -> Option<u64> {
-    const LISTEN: &str = "0A";
+fn inode_on(line: &str, port: u16) -> Option<u64> {
     let mut fields = line.split_whitespace();
-    let (local, state) = (fields.nth(1)?, fields.nth(1)?);
-    let is_ours = state == LISTEN && u16::from_str_radix(local.rsplit_once(':')?.1, 16) == Ok(port);
-    fields.nth(5).filter(|_| is_ours)?.parse().ok()
+    let is_ours = u16::from_str_radix(fields.nth(1)?.rsplit_once(':')?.1, 16) == Ok(port);
+    fields.nth(7).filter(|_| is_ours)?.parse().ok()
 }
 
 /// Whether anything but these processes listens on the port. `None` if some of them may not be looked into.

@@ -1,7 +1,10 @@
 //! One module per command or family of commands.
 
 pub mod agent;
+pub mod bench;
 pub mod check;
+mod endpoint;
+pub mod eval;
 pub mod serve;
 pub mod sessions;
 pub mod token;

@@ -1,12 +1,11 @@
 //! `submit`, `status`, `report` and `cancel`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
 use warmlap_core::api::Session;
-use warmlap_core::report;
-use warmlap_server::DataDir;
+use warmlap_server::{DataDir, Store};
 
 use crate::client::Client;
 use crate::exit::{self, bad_input};
@@ -30,7 +29,7 @@ pub struct Submit {
 
 impl Submit {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let submission = self.source.load()?;
+        let submission = self.source.load()?.with_downloads().await?;
         let client = Client::remote(&self.remote)?;
         let session = client.submit(&submission).await?;
         if self.wait {
@@ -111,12 +110,14 @@ pub struct Report {
 impl Report {
     pub async fn run(self) -> anyhow::Result<()> {
         let is_remote = self.remote.token.is_some();
-        let saved = self.saved().filter(|_| self.id.is_some() || self.data.data_dir.is_some() || !is_remote);
-        let report = match (saved, &self.id) {
-            (Some(path), _) => read(&path).map_err(bad_input)?,
+        let is_local = self.id.is_some() || self.data.data_dir.is_some() || !is_remote;
+        let saved = if is_local { self.saved().await? } else { None };
+        let report: warmlap_core::report::Report = match (saved, &self.id) {
+            (Some(json), _) => serde_json::from_str(&json)
+                .map_err(|error| bad_input(format!("that is not a warmlap report: {error}")))?,
             (None, _) if !is_remote => {
                 let fix = "give the --data-dir that `tune` had, or set WARMLAP_TOKEN to ask a server";
-                return Err(bad_input(format!("no such finished session is in {}; {fix}", self.data.dir().display())));
+                return Err(bad_input(format!("no such session is in {}; {fix}", self.data.dir().display())));
             }
             (None, Some(id)) => Client::remote(&self.remote)?.report(id).await?,
             (None, None) => {
@@ -134,21 +135,25 @@ impl Report {
         self.output.print(&report, render::report)
     }
 
-    /// The report's file on this machine, if it has one.
-    fn saved(&self) -> Option<PathBuf> {
-        if let Some(path) = self.id.as_ref().map(PathBuf::from).filter(|path| path.is_file()) {
-            return Some(path);
+    /// The report's JSON, from a file or from a data folder on this machine, even if its `tune` was killed.
+    async fn saved(&self) -> anyhow::Result<Option<String>> {
+        if let Some(path) = self.id.as_ref().map(Path::new).filter(|path| path.is_file()) {
+            return std::fs::read_to_string(path).map(Some).with_context(|| format!("cannot read {}", path.display()));
         }
-        let dirs = self.data.tune_dirs().into_iter().chain([self.data.dir()]);
-        let all = dirs.flat_map(|dir| DataDir::at(&dir).final_reports());
+        let mut found = Vec::new();
+        for data in self.data.tune_dirs().into_iter().chain([self.data.dir()]).map(|dir| DataDir::at(&dir)) {
+            if data.database().exists() {
+                let store = Store::open(&data).await?;
+                let id = match &self.id {
+                    Some(id) => id.parse().ok(),
+                    None => store.session_ids(None, 1).await?.pop(),
+                };
+                if let Some(id) = id {
+                    found.extend(store.report_json(id).await?.map(|json| (id, json)));
+                }
+            }
+        }
         // Ids sort by time.
-        all.filter(|(id, _)| self.id.as_ref().is_none_or(|wanted| *wanted == id.to_string()))
-            .max()
-            .map(|(_, path)| path)
+        Ok(found.into_iter().max().map(|(_, json)| json))
     }
-}
-
-fn read(path: &Path) -> anyhow::Result<report::Report> {
-    let json = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    serde_json::from_slice(&json).with_context(|| format!("{} is not a warmlap report", path.display()))
 }

@@ -51,7 +51,7 @@ struct Local {
 
 impl Tune {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        self.local.run(self.source.load()?).await
+        self.local.run(self.source.load()?.with_downloads().await?).await
     }
 }
 
@@ -101,7 +101,10 @@ impl Local {
         let report = report?;
         self.output.print(&report, render::report)?;
         let saved = DataDir::at(&data_dir).session(report.id.parse()?);
-        render::say(format_args!("\nThe report (final.json) and each job's log are in {}", saved.display()));
+        render::say(format_args!(
+            "\nThe report (final.json) and each job's log and records are in {}",
+            saved.display()
+        ));
         Ok(exit::for_session(report.stop_reason))
     }
 

@@ -1,6 +1,7 @@
 //! What people see. Results go to standard output, and everything else to standard error.
 
 mod check;
+mod measurements;
 mod progress;
 mod report;
 mod session;
@@ -12,6 +13,7 @@ use console::style;
 use serde::Serialize;
 
 pub use check::check;
+pub use measurements::{bench, eval};
 pub use progress::Progress;
 pub use report::report;
 pub use session::{session, sessions};

@@ -105,11 +105,12 @@ fn job_line(report: &Report, job: &JobEvidence) -> String {
         (None, Some(cause)) => Some(format!("not counted: {cause}")),
         (None, None) => None,
     };
-    let trouble = trouble.map(|trouble| style(shorten(&trouble, 160)).yellow().for_stderr().to_string());
-    let findings: Vec<String> = [score, gain, trouble].into_iter().flatten().collect();
-    let name = if job.phase == Phase::Probe { report.evidence.engine.clone() } else { abridge(&job.name, 36) };
+    let trouble =
+        trouble.map(|trouble| style(format!("\n     {}", shorten(&trouble, 200))).yellow().for_stderr().to_string());
+    let findings: Vec<String> = [score, gain].into_iter().flatten().collect();
+    let name = if job.phase == Phase::Probe { report.evidence.engine.clone() } else { abridge(&job.name, 28) };
     format!(
-        "{:>3}  {:<10} {name:<36} {:>7}  {}",
+        "{:>3}  {:<8}  {name:<28} {:>7}  {}",
         job.number,
         job.phase,
         clock(job.seconds.values().sum()),
@@ -117,4 +118,5 @@ fn job_line(report: &Report, job: &JobEvidence) -> String {
     )
     .trim_end()
     .to_owned()
+        + &trouble.unwrap_or_default()
 }

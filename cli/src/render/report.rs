@@ -1,7 +1,7 @@
 //! The report as text. It ends with what matters most: the verdict, the accuracy and the command.
 
 use console::style;
-use warmlap_core::history::Phase;
+use warmlap_core::launch::PORT;
 use warmlap_core::metrics::Metrics;
 use warmlap_core::planner::{Outcome, Verdict, VerdictReason};
 use warmlap_core::report::{Entry, Report};
@@ -9,6 +9,7 @@ use warmlap_core::text::{abridge, count, shorten};
 use warmlap_core::units::clock;
 
 use super::Table;
+use super::measurements::{in_words, scores};
 
 const LOG_LINES_SHOWN: usize = 3;
 
@@ -21,6 +22,7 @@ pub fn report(report: &Report) -> String {
         troubles(report),
         pairs(report),
         sweep(report),
+        accuracy(report),
         warnings,
         conclusion(report),
     ];
@@ -64,7 +66,8 @@ fn entries(report: &Report) -> impl Iterator<Item = &Entry> {
 }
 
 fn variants(report: &Report) -> String {
-    let mut table = Table::new(["variant", "change", report.metric.name(), "one boot", "tok/J", "answers", "outcome"]);
+    let mut table = Table::new(["variant", "change", report.metric.name(), "one boot", "tok/J", "accuracy", "outcome"])
+        .dropping(&[1, 4, 5]);
     for entry in entries(report) {
         // The search's own number, which its gains are against; `metrics` may be validation's.
         let score = report.evidence.jobs.iter().find(|job| Some(job.number) == entry.job).and_then(|job| job.score);
@@ -72,7 +75,7 @@ fn variants(report: &Report) -> String {
             .failure_class
             .map_or_else(|| entry.outcome.to_string(), |class| format!("{} ({class})", entry.outcome));
         table.row([
-            abridge(&entry.name, 36),
+            abridge(&entry.name, 28),
             if entry.change == entry.name { String::new() } else { abridge(&entry.change, 36) },
             score.map(|score| report.metric.show(score)).unwrap_or_default(),
             entry.search_gain_pct.map(|gain| format!("{gain:+.1}%")).unwrap_or_default(),
@@ -85,7 +88,8 @@ fn variants(report: &Report) -> String {
             entry
                 .accuracy
                 .as_ref()
-                .map(|accuracy| format!("{}/{}", accuracy.parity.correct, accuracy.parity.probes))
+                .and_then(|accuracy| accuracy.score)
+                .map(|score| format!("{score:.3}"))
                 .unwrap_or_default(),
             if entry.outcome == Outcome::Measured { outcome } else { style(outcome).yellow().to_string() },
         ]);
@@ -96,7 +100,9 @@ fn variants(report: &Report) -> String {
 /// Why launches were rejected or failed.
 fn troubles(report: &Report) -> String {
     let mut lines = Vec::new();
-    for entry in entries(report).filter(|entry| !matches!(entry.outcome, Outcome::Measured | Outcome::Skipped)) {
+    for entry in entries(report).filter(|entry| {
+        entry.outcome != Outcome::Measured && (entry.outcome != Outcome::Skipped || entry.job.is_some())
+    }) {
         lines.push(format!("{}: {}", style(&entry.name).bold(), entry.reason.as_deref().unwrap_or_default()));
         let tail = &entry.log_tail[entry.log_tail.len().saturating_sub(LOG_LINES_SHOWN)..];
         lines.extend(tail.iter().map(|line| style(format!("  | {}", shorten(line, 150))).dim().to_string()));
@@ -157,6 +163,50 @@ fn sweep(report: &Report) -> String {
     if report.sweep.is_empty() { String::new() } else { table.to_string() }
 }
 
+/// Every score of the baseline and the candidate, where there is more to say than parity's one line.
+fn accuracy(report: &Report) -> String {
+    let describe = |entry: &Entry| {
+        let accuracy = entry.accuracy.as_ref().filter(|accuracy| accuracy.scores.len() > 1)?;
+        let counts = accuracy.counts.map(|counts| format!(": {}", in_words(counts))).unwrap_or_default();
+        Some(format!("{}{counts}\n{}", style(&entry.name).bold(), scores(&accuracy.scores)))
+    };
+    [&report.baseline].into_iter().chain(&report.candidate).filter_map(describe).collect::<Vec<_>>().join("\n")
+}
+
+/// What to run now, if the baseline was measured and can be trusted.
+fn advice(report: &Report) -> Option<String> {
+    let best = &report.best.launch;
+    let heading = match report.baseline.outcome {
+        _ if report.verdict == Verdict::ValidatedWin => "Run this",
+        Outcome::Measured => "Keep your command",
+        Outcome::SloRejected => {
+            let meeting = report.variants.iter().filter(|entry| entry.outcome == Outcome::Measured);
+            let best = meeting.max_by(|a, b| {
+                a.search_gain_pct.unwrap_or_default().total_cmp(&b.search_gain_pct.unwrap_or_default())
+            })?;
+            return Some(format!(
+                "\nYour command misses an SLO. In one boot, {} met them all:\n\n  {}",
+                best.name, best.launch.command
+            ));
+        }
+        _ => return None,
+    };
+    let notes: Vec<String> = [
+        best.image.as_ref().map(|image| format!("in the image {image}")),
+        best.instances.map(|instances| format!("{instances} times, each on its own GPUs and port")),
+        best.command.contains(PORT).then(|| format!("with your port for {PORT}")),
+        best.command.contains("***").then(|| "with your keys for ***".to_owned()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    Some(format!(
+        "\n{}:\n\n  {}",
+        [heading.to_owned()].into_iter().chain(notes).collect::<Vec<_>>().join(", "),
+        best.command
+    ))
+}
+
 fn conclusion(report: &Report) -> String {
     let name = report
         .verdict_reason
@@ -175,13 +225,7 @@ fn conclusion(report: &Report) -> String {
         }
         None => "Accuracy  not checked".to_owned(),
     });
-    if report.evidence.jobs.iter().any(|job| job.phase == Phase::Baseline && job.score.is_some())
-        && report.baseline.outcome != Outcome::AccuracyRejected
-    {
-        let advice = if report.verdict == Verdict::ValidatedWin { "Run this" } else { "Keep your command" };
-        let image = report.best.launch.image.as_ref().map(|image| format!(" (image {image})")).unwrap_or_default();
-        lines.push(format!("\n{advice}{image}:\n\n  {}", report.best.launch.command));
-    }
+    lines.extend(advice(report));
     lines.join("\n")
 }
 
@@ -199,7 +243,7 @@ fn verdict_sentences(report: &Report) -> Vec<String> {
     let why = report.candidate.as_ref().and_then(|candidate| candidate.reason.as_deref()).unwrap_or_default();
     let meaning = report.verdict_reason.map(|reason| match reason {
         VerdictReason::NoGain => "any gain is too small to be worth having".to_owned(),
-        VerdictReason::Inconclusive => "the pairs could not tell a gain from noise".to_owned(),
+        VerdictReason::Inconclusive => "these pairs were too few or too noisy to tell".to_owned(),
         VerdictReason::Regression => "on fresh boots it is slower than the baseline".to_owned(),
         VerdictReason::Accuracy | VerdictReason::Slo | VerdictReason::LaunchFailed | VerdictReason::NotEngaged => {
             format!("{name} did not hold on a fresh boot: {why}")
@@ -207,6 +251,7 @@ fn verdict_sentences(report: &Report) -> Vec<String> {
         VerdictReason::UnusableData => {
             "the baseline failed twice in validation, so there is nothing to compare with".to_owned()
         }
+        VerdictReason::NoCandidate if report.variants.is_empty() => "there was nothing to try".to_owned(),
         VerdictReason::NoCandidate => "no variant was both faster and right".to_owned(),
         VerdictReason::NoBudget if name.is_empty() => "the budget ended before anything was found".to_owned(),
         VerdictReason::NoBudget => format!("{name} looked best, but the budget left too few boots to prove it"),

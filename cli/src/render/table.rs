@@ -6,11 +6,17 @@ use console::{Alignment, measure_text_width, pad_str, style};
 
 pub struct Table {
     rows: Vec<Vec<String>>,
+    /// Columns to leave out, in this order, while the table is wider than the terminal.
+    expendable: Vec<usize>,
 }
 
 impl Table {
     pub fn new<T: ToString>(headings: impl IntoIterator<Item = T>) -> Self {
-        Self { rows: vec![headings.into_iter().map(|heading| heading.to_string()).collect()] }
+        Self { rows: vec![headings.into_iter().map(|heading| heading.to_string()).collect()], expendable: Vec::new() }
+    }
+
+    pub fn dropping(self, expendable: &[usize]) -> Self {
+        Self { expendable: expendable.to_vec(), ..self }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
@@ -24,7 +30,7 @@ impl fmt::Display for Table {
         let is_number = |cell: &String| {
             cell.trim_start_matches(['+', '-']).split([' ', '%', '/']).next().is_some_and(|n| n.parse::<f64>().is_ok())
         };
-        let layout: Vec<(usize, usize, Alignment)> = (0..self.rows[0].len())
+        let mut layout: Vec<(usize, usize, Alignment)> = (0..self.rows[0].len())
             .filter_map(|column| {
                 let mut filled =
                     self.rows[1..].iter().map(|row| &row[column]).filter(|cell| !cell.is_empty()).peekable();
@@ -34,6 +40,12 @@ impl fmt::Display for Table {
                     .then(|| (column, width, if filled.all(is_number) { Alignment::Right } else { Alignment::Left }))
             })
             .collect();
+        let room = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+        for expendable in &self.expendable {
+            if layout.iter().map(|(_, width, _)| width + 2).sum::<usize>() - 2 > room {
+                layout.retain(|(column, ..)| column != expendable);
+            }
+        }
         for (index, row) in self.rows.iter().enumerate() {
             let cells: Vec<_> =
                 layout.iter().map(|&(column, width, side)| pad_str(&row[column], width, side, None)).collect();

@@ -26,6 +26,8 @@ fn a_bundle_reaches_the_engine_with_proof_and_a_jit_cache_of_its_own() {
         [0, 1, 2, 3].map(|index| starts[index]["env"]["TRITON_CACHE_DIR"].as_str().unwrap());
     assert!(baseline == flag && baseline != kernels && kernels != other && other != baseline);
 
+    assert_eq!([0, 1].map(|index| starts[index]["env"]["AITER_JIT_DIR"].is_string()), [false, true]);
+
     let stale = std::path::Path::new(baseline).join("lock");
     std::fs::write(&stale, "").unwrap();
     scratch.tune(json!({})).run().json(0);

@@ -70,6 +70,29 @@ fn a_mask_in_the_pasted_command_picks_the_gpus_and_stays_in_the_result() {
 }
 
 #[test]
+fn instances_split_the_gpus_and_the_load() {
+    let scratch = amd_node();
+    let variants = [json!({"name": "two", "instances": 2})];
+    let report = scratch.tune(json!({"gpus": 8, "variants": variants, "budget": {"boots": 2}})).run().json(0);
+    let mut masks: Vec<String> =
+        scratch.starts().iter().map(|start| start["env"]["HIP_VISIBLE_DEVICES"].as_str().unwrap().to_owned()).collect();
+    masks[1..].sort();
+    assert_eq!(masks, ["0,1,2,3,4,5,6,7", "0,1,2,3", "4,5,6,7"]);
+    assert_eq!([&report["variants"][0]["instances"], &report["spent"]["boots"]], [2, 2]);
+
+    let records = scratch.json_lines(&format!("data/sessions/{}/job-3.records.jsonl", report["id"].as_str().unwrap()));
+    let served = |instance: u32| {
+        records.iter().filter(|record| record["stage"] == "timed" && record["instance"] == instance).count()
+    };
+    assert!(served(0) >= 2 && served(1) >= 2 && served(0) + served(1) == 8);
+    assert_eq!(scratch.living_engines(), [0; 0]);
+    scratch
+        .tune(json!({"command": "vllm serve M -tp 8", "gpus": 8, "instances": 2}))
+        .run()
+        .assert_fails(2, "2 instances need 16 GPUs");
+}
+
+#[test]
 fn waits_for_a_gpu_that_others_are_using_and_says_so() {
     let scratch = amd_node();
     set_used_gib(&scratch, 0, 100);

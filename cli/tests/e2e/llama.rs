@@ -77,6 +77,20 @@ fn a_session_submitted_with_curl_wins_rejects_and_records_failures() {
 
 #[test]
 #[ignore = "needs llama.cpp"]
+fn bench_sends_exact_lengths_through_a_real_tokenizer_and_chat_template() {
+    let (scratch, command) = (Scratch::new(), llama("--port 0"));
+    let server = Command::new(&command[0]).args(&command[1..]).start();
+    let url = server.await_line("server is listening on ");
+    for api in ["completions", "chat"] {
+        let report =
+            scratch.measure(&url, &format!("bench --api {api} --isl 70 --osl 4 --concurrency 2 --requests 4")).json(0);
+        assert_eq!(json!([report["prompt_lengths"], report["total_output_tokens"]]), json!(["exact", 16]));
+        assert!(scratch.json_lines("records").iter().all(|record| record["input_tokens"] == 70), "{api}");
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
 fn the_playbook_alone_finds_a_validated_win() {
     let scratch = Scratch::new();
     let spec = json!({"command": llama("-fa off -t 1"), "gpus": 0, "workload": workload(), "sweep": false});

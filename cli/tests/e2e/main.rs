@@ -1,5 +1,7 @@
 //! The binary as users run it. Tests that need more than Rust are ignored, and `.ci/run` runs them.
 
+mod accuracy;
+mod bench;
 mod check;
 mod containers;
 mod failures;

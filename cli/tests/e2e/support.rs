@@ -78,6 +78,25 @@ impl Scratch {
         format!("'{WARMLAP}' sim-engine --record '{}' {flags}", self.path("starts").display())
     }
 
+    /// A running simulated engine, and its URL.
+    pub fn engine(&self, flags: &str) -> (Background, String) {
+        let engine = self.warmlap(&["sim-engine", "--port", "0"]).args(flags.split_whitespace()).start();
+        let url = engine.await_line("listening on ");
+        engine.await_line("ready");
+        (engine, url)
+    }
+
+    /// Runs `bench` or `eval` with these options against a URL.
+    pub fn measure(&self, url: &str, options: &str) -> Finished {
+        self.warmlap(&options.split_whitespace().collect::<Vec<_>>())
+            .args(["--json", "--records", "records", "--url", url])
+            .run()
+    }
+
+    pub fn json_lines(&self, name: &str) -> Vec<Value> {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default().lines().flat_map(serde_json::from_str).collect()
+    }
+
     /// Writes `spec.json`: a small, quick session with these keys on top.
     pub fn spec(&self, keys: Value) -> Value {
         let mut spec = json!({
@@ -95,11 +114,7 @@ impl Scratch {
 
     /// Every start of the simulated engine: its `pid`, `argv` and `env`.
     pub fn starts(&self) -> Vec<Value> {
-        std::fs::read_to_string(self.path("starts"))
-            .unwrap_or_default()
-            .lines()
-            .flat_map(serde_json::from_str)
-            .collect()
+        self.json_lines("starts")
     }
 
     pub fn living_engines(&self) -> Vec<i64> {

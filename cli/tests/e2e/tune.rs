@@ -103,7 +103,18 @@ fn a_spent_time_budget_ends_a_job_and_says_where_it_was() {
         .json(0);
     assert_eq!([&report["stop_reason"], &report["verdict_reason"]], ["time_exhausted", "no_budget"]);
     assert_mentions(&report["stop_detail"], "job 2 was in boot");
+    assert_mentions(&report["baseline"]["reason"], "stopped during boot");
     assert_eq!(scratch.living_engines(), [0; 0]);
+}
+
+#[test]
+fn a_killed_tune_still_has_a_report() {
+    let scratch = Scratch::new();
+    let tune = scratch.tune(json!({"variants": [{"add": "--fault hang-on-boot"}]})).start();
+    eventually("the second boot", || (scratch.starts().len() == 2).then_some(()));
+    drop(tune);
+    let report = scratch.warmlap(&["report", "--json", "--data-dir", "data"]).run().json(0);
+    assert_eq!([&report["status"], &report["baseline"]["outcome"]], ["running", "measured"]);
 }
 
 #[test]

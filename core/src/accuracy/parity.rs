@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Finding;
 use super::degenerate::is_degenerate;
 use super::probes::Kind;
-use super::{Accuracy, Settings};
+use super::scored::Score;
 use crate::stats::chance_of_losing;
 use crate::text;
 
@@ -93,34 +94,24 @@ impl ParityRun {
         self.answers.iter().chain(&self.again).find_map(|answer| answer.reply.as_ref().err()).map(String::as_str)
     }
 
-    /// The baseline against itself.
-    pub fn judge_baseline(&self, settings: &Settings) -> Accuracy {
-        let mut accuracy = self.judge(&self.answers, settings, 0.0);
-        let Parity { probes, correct, degenerate, baseline_agreeing, .. } = accuracy.parity;
-        let score = accuracy.score.unwrap_or_default();
-        let known = format!("{correct} of {probes} known answers right");
-        (accuracy.passed, accuracy.reason) = match settings.min_score {
-            _ if degenerate >= 2 && score < 0.5 => {
-                let garbage = self
-                    .answers
-                    .iter()
-                    .filter(|a| a.kind == Kind::Prose)
-                    .filter_map(Answer::text)
-                    .find(|t| is_degenerate(t));
-                (
-                    false,
-                    format!("its output is degenerate, such as {:?}", text::shorten(garbage.unwrap_or_default(), 40)),
-                )
+    /// The baseline against itself. Only garbage fails it.
+    pub fn judge_baseline(&self) -> (Parity, Finding) {
+        let (parity, _) = self.judge(&self.answers, 0.0, 0.0);
+        let Parity { probes, correct, degenerate, baseline_agreeing, .. } = parity;
+        let prose = self.answers.iter().filter(|answer| answer.kind == Kind::Prose).filter_map(Answer::text);
+        let garbage = prose.filter(|_| degenerate >= 2 && correct * 2 < probes).find(|text| is_degenerate(text));
+        let reason = match garbage {
+            Some(text) => format!("its output is degenerate, such as {:?}", text::shorten(text, 40)),
+            None => {
+                format!("{correct} of {probes} parity answers right, and {baseline_agreeing} the same when asked again")
             }
-            Some(least) if score < least => (false, format!("{known}, which is under accuracy.min_score of {least}")),
-            _ => (true, format!("{known}; {baseline_agreeing} the same when asked again")),
         };
-        accuracy
+        (parity, Finding { passed: garbage.is_none(), reason })
     }
 
     /// Judges a variant's `answers` against this run. It is rejected when it loses more than `max_drop`, and
     /// chance would do that less often than `level`.
-    pub fn judge(&self, answers: &[Answer], settings: &Settings, level: f64) -> Accuracy {
+    pub fn judge(&self, answers: &[Answer], max_drop: f64, level: f64) -> (Parity, Finding) {
         let known = || self.answers.iter().filter(|reference| reference.expected.is_some());
         let comparisons: Vec<Comparison<'_>> = known()
             .filter_map(|reference| {
@@ -135,8 +126,7 @@ impl ParityRun {
                 comparisons.iter().filter(|c| kind.is_none_or(|kind| c.reference.kind == kind)).collect();
             let lost = group.iter().filter(|c| c.baseline_agrees && !c.agrees).count();
             let gained = group.iter().filter(|c| !c.baseline_agrees && c.agrees).count();
-            lost as f64 - gained as f64 > settings.max_drop * group.len() as f64
-                && chance_of_losing(lost, gained) < level
+            lost as f64 - gained as f64 > max_drop * group.len() as f64 && chance_of_losing(lost, gained) < level
         };
         let shown = |answer: &Answer| answer.text().unwrap_or_default().to_owned();
         let parity = Parity {
@@ -157,7 +147,7 @@ impl ParityRun {
         };
 
         let Parity { probes, agreeing, byte_exact, baseline_agreeing, .. } = parity;
-        let agreement = format!("{agreeing} of {probes} answers match the baseline's");
+        let agreement = format!("{agreeing} of {probes} parity answers match the baseline's");
         let (passed, reason) = if has_lost(None) {
             (false, format!("only {agreement}, which matches itself on {baseline_agreeing}"))
         } else if has_lost(Some(Kind::Copy)) {
@@ -167,8 +157,16 @@ impl ParityRun {
         } else {
             (true, format!("{agreement}, {byte_exact} byte for byte"))
         };
-        let score = (!comparisons.is_empty()).then(|| parity.correct as f64 / comparisons.len() as f64);
-        Accuracy { task: settings.task, passed, reason, score, parity }
+        (parity, Finding { passed, reason })
+    }
+}
+
+impl Parity {
+    /// The share of known answers that were right, if every request was answered.
+    pub fn score(&self) -> Option<Score> {
+        let protocol = "built-in probes; greedy continuations of 4 tokens";
+        (self.failed == 0 && self.probes > 0)
+            .then(|| Score::new("parity", self.correct as f64 / self.probes as f64, Some(self.probes), protocol))
     }
 }
 
@@ -192,7 +190,7 @@ mod tests {
     }
 
     fn passes(baseline: &ParityRun, answers: &[Answer]) -> bool {
-        baseline.judge(answers, &Settings::default(), 0.01).passed
+        baseline.judge(answers, 0.01, 0.01).1.passed
     }
 
     #[test]
@@ -213,7 +211,7 @@ mod tests {
     #[test]
     fn a_model_that_knows_nothing_is_still_gated() {
         let baseline = steady(answers(|_, _| Some(" lorem ipsum")));
-        assert!(baseline.judge_baseline(&Settings::default()).passed);
+        assert!(baseline.judge_baseline().1.passed);
         assert!(passes(&baseline, &answers(|_, _| Some(" lorem dolor"))));
         assert!(!passes(&baseline, &answers(|_, _| Some(" amet"))));
     }
@@ -221,7 +219,7 @@ mod tests {
     #[test]
     fn degenerate_output_fails_a_baseline_and_a_variant() {
         const NOISE: &str = "!!!!!!!!!!!!!!!!!!!!";
-        assert!(!steady(answers(|_, _| Some(NOISE))).judge_baseline(&Settings::default()).passed);
+        assert!(!steady(answers(|_, _| Some(NOISE))).judge_baseline().1.passed);
         assert!(!passes(&steady(answers(|_, _| None)), &answers(|_, kind| (kind == Kind::Prose).then_some(NOISE))));
     }
 
@@ -232,7 +230,7 @@ mod tests {
             .iter_mut()
             .filter(|answer| answer.kind == Kind::Copy)
             .for_each(|answer| answer.reply = Err("too long".into()));
-        let accuracy = steady(answers(|_, _| None)).judge(&failing, &Settings::default(), 0.01);
-        assert_eq!((accuracy.parity.failed, accuracy.parity.changed.len(), accuracy.score), (10, 0, Some(1.0)));
+        let (parity, finding) = steady(answers(|_, _| None)).judge(&failing, 0.01, 0.01);
+        assert_eq!((parity.failed, parity.changed.len(), parity.score(), finding.passed), (10, 0, None, true));
     }
 }

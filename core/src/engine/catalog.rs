@@ -89,10 +89,9 @@ impl Catalog {
 
     /// The tokens that a well-known image's entrypoint supplies.
     pub fn entrypoint_of(&self, image: &str) -> Option<&[String]> {
-        let image = image.strip_prefix("docker.io/").unwrap_or(image);
         self.iter()
             .flat_map(|engine| &engine.images)
-            .filter(|(start, _)| image.starts_with(start.as_str()))
+            .filter(|(start, _)| image.starts_with(start.as_str()) || image.contains(&format!("/{start}")))
             .max_by_key(|(start, _)| start.len())
             .map(|(_, tokens)| tokens.as_slice())
     }

@@ -55,8 +55,8 @@ impl Scope<'_> {
             "quantized" => Some(model?.quantized.into()),
             "family" => Some(model?.family.clone()?.into()),
             "params_b" => Some(number(model?.params_b?)),
-            "isl" => Some(workload?.isl.into()),
-            "osl" => Some(workload?.osl.into()),
+            "isl" => Some(workload?.isl.mean().into()),
+            "osl" => Some(workload?.osl.mean().into()),
             "concurrency" => Some(workload?.concurrency.into()),
             _ if word.starts_with('-') => self.launch.flag(word).cloned(),
             _ => match (word.strip_prefix('$'), word.strip_prefix("config.")) {

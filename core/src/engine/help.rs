@@ -14,9 +14,15 @@ const FLAG_INDENTS: [usize; 4] = [0, 2, 4, 6];
 /// The flags that a help text lists, or `None` if it is not one.
 pub fn listed_flags(help: &str) -> Option<BTreeSet<String>> {
     let mut flags = BTreeSet::new();
-    for line in help.lines() {
+    let mut lines = help.lines().peekable();
+    while let Some(line) = lines.next() {
         let entry = line.trim_start();
-        if !FLAG_INDENTS.contains(&(line.len() - entry.len())) || !entry.starts_with('-') {
+        // llama.cpp goes on listing flags that it refuses.
+        let described = [line, lines.peek().copied().filter(|next| next.starts_with("        ")).unwrap_or_default()];
+        if described.iter().any(|text| text.contains("has been removed"))
+            || !FLAG_INDENTS.contains(&(line.len() - entry.len()))
+            || !entry.starts_with('-')
+        {
             continue;
         }
         // The description starts at the first wide gap that does not follow a comma.
@@ -37,7 +43,8 @@ impl Engine {
         // A help text may show only some spellings of a flag.
         let is_unshown_spelling = known.is_some_and(|flag| {
             let mut all = flag.spellings.iter().chain(&flag.negations);
-            flag.hidden || all.clone().any(|other| *other == wanted) && all.any(|other| listed.contains(other))
+            flag.hidden && !self.probe.confirms
+                || all.clone().any(|other| *other == wanted) && all.any(|other| listed.contains(other))
         });
         if listed.contains(&wanted) || listed.contains(spelling) || is_unshown_spelling {
             return None;
@@ -67,7 +74,7 @@ mod tests {
         ----- section -----\n\
         -t,    --threads N                      how many; see --described\n  \
         --tp-size TP, -tp TP  Ranks.\n                        --wrapped is only mentioned\n  \
-        --telemetry / --no-telemetry\n  --graph-decode N\n  --graph-prefill N\n";
+        --telemetry / --no-telemetry\n  --graph-decode N\n  --graph-prefill N\n--draft N    the argument has been removed\n";
 
     #[test]
     fn finds_flags_in_each_layout_and_not_in_descriptions() {

@@ -37,6 +37,7 @@ pub struct Engine {
     pub probe: Probing,
     pub env_prefixes: Vec<String>,
     pub caches: Vec<String>,
+    pub bundle_caches: Vec<String>,
     pub failures: IndexMap<FailureClass, Vec<String>>,
     pub fakes_speed: Vec<Clause>,
     pub advice: Vec<Advice>,
@@ -98,7 +99,6 @@ pub struct Api {
     pub ready_path: String,
     pub version: Option<Endpoint>,
     pub tokenize: Option<Endpoint>,
-    pub token_id_prompts: bool,
     pub failed_finish_reasons: Vec<String>,
 }
 

@@ -20,6 +20,8 @@ pub struct Edit {
     pub command: Option<Launch>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instances: Option<u32>,
     /// Flags, `--flag.key` for one key of a JSON value, or undashed config keys.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remove: Vec<String>,
@@ -52,6 +54,8 @@ impl Edit {
         let is_replaced = |flag: &&String| self.add.first().is_some_and(|first| first.split('=').next() == Some(flag));
         let parts = (self.command.iter().map(|_| "another command".to_owned()))
             .chain(self.image.iter().map(|image| format!("image {image}")))
+            .chain(self.instances.iter().map(|&count| crate::text::count(count, "instance")))
+            .chain(self.mounts.iter().map(|mount| format!("mount {mount}")))
             .chain(self.env.iter().map(|(name, value)| format!("{name}={}", shell::quote(value))))
             .chain(Some(added).filter(|added| !added.is_empty()))
             .chain(self.config.iter().map(|(key, value)| format!("{key}: {value}")))
@@ -85,13 +89,14 @@ impl<'a> Dialect<'a> {
             launch.container = command.container.clone().or(launch.container.map(Container::for_another_command));
         }
         if let Some(image) = &edit.image {
-            launch.container.get_or_insert_default().image.clone_from(image);
+            launch.container.get_or_insert_default().set_image(image);
         }
         match &mut launch.container {
-            Some(container) => container.mounts.extend(edit.mounts.iter().cloned()),
+            Some(container) => container.add_mounts(&edit.mounts),
             None if edit.mounts.is_empty() => {}
             None => return Err(Problem::at("mounts", "mounts need a container; set `image`")),
         }
+        launch.instances = edit.instances.or(launch.instances).filter(|&count| count > 1);
         launch.files.extend(edit.files.clone());
         launch.expect_log.extend(edit.expect_log.iter().cloned());
 
@@ -153,6 +158,7 @@ impl<'a> Dialect<'a> {
             .chain(edit.env.keys().chain(&edit.unset).map(|name| format!("${name}")))
             .chain(edit.files.keys().map(|name| format!("files.{name}")))
             .chain(edit.image.iter().map(|_| "image".to_owned()))
+            .chain(edit.instances.iter().map(|_| "instances".to_owned()))
             .collect()
     }
 }
@@ -165,7 +171,10 @@ impl<'a> Editor<'a> {
                     "`{target}` is not a flag; list flags without their values, and variables under `unset`"
                 ));
             }
-            arg if arg.is_positional() => json::take(&mut self.config, target).is_some(),
+            arg if arg.is_positional() => match self.dialect.flag_for_key(target) {
+                Some(name) => self.remove_flag(&self.parse_one(&[name])),
+                None => json::take(&mut self.config, target).is_some(),
+            },
             arg if arg.key.is_some() => self.remove_key(&arg)?,
             arg => self.remove_flag(&arg),
         };
@@ -183,6 +192,14 @@ impl<'a> Editor<'a> {
     fn remove_flag(&mut self, target: &Arg<'a>) -> bool {
         let repetition = target.flag.map(|flag| flag.repetition).filter(|_| target.is_joined);
         let count = self.args.len();
+        if let Some(opposite) =
+            self.args.iter().rfind(|arg| arg.name == target.name).filter(|arg| arg.is_negated != target.is_negated)
+        {
+            self.warnings.push(format!(
+                "removing {} takes out its opposite, {}, and leaves the engine's default",
+                target.spelling, opposite.spelling
+            ));
+        }
         self.args.retain(|arg| match repetition {
             _ if arg.name != target.name => true,
             Some(Repetition::Keyed) => split_keyed(arg).0 != split_keyed(target).0,
@@ -235,7 +252,16 @@ impl<'a> Editor<'a> {
                 _ if arg.key.is_some() => self.add_key(arg)?,
                 Some(Repetition::Accumulates)
                     if self.args.iter().any(|old| old.name == name && old.values == arg.values) => {}
-                Some(Repetition::Accumulates) => args::splice(&mut self.args, |_| false, arg),
+                Some(Repetition::Accumulates) => {
+                    let key = split_keyed(&arg).0;
+                    if self.args.iter().any(|old| old.name == name && split_keyed(old).0 == key) {
+                        self.warnings.push(format!(
+                            "{} already has an entry for {key}, which may win; `remove` the flag to replace it",
+                            arg.spelling
+                        ));
+                    }
+                    args::splice(&mut self.args, |_| false, arg);
+                }
                 None if !is_first => args::splice(&mut self.args, |_| false, arg),
                 Some(Repetition::Keyed) => {
                     let key = split_keyed(&arg).0;
@@ -338,6 +364,12 @@ impl<'a> Editor<'a> {
         let is_overriding =
             |arg: &Arg<'_>| arg.flag.is_some_and(|f| f.repetition == Repetition::Keyed) && split_keyed(arg).0 == path;
         self.args.retain(|arg| !is_overriding(arg));
+        // A section may be written as a string of JSON.
+        if let Some(section) =
+            self.config.get(root).and_then(Value::as_str).and_then(json::parse_with_sizes).filter(Value::is_object)
+        {
+            self.config[root] = section;
+        }
         *json::entry(&mut self.config, path) = value.clone();
         Ok(())
     }

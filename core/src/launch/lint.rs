@@ -26,6 +26,22 @@ impl Dialect<'_> {
         if !mistakes.is_empty() {
             return Err(mistakes.join("\n"));
         }
+        let allowed = usize::from(engine.grammar.positional.is_some());
+        if let Some(stray) = args.iter().filter(|arg| arg.is_positional() && engine.roles.port.is_some()).nth(allowed) {
+            warnings.push(format!(
+                "`{}` belongs to no flag, and {} will probably refuse it",
+                stray.tokens.concat(),
+                engine.name
+            ));
+        }
+        let names_gpus =
+            |token: &String| token.contains("/dev/dri/render") || token.contains("device=") && !token.contains("/dev/");
+        if launch.container.iter().flat_map(|container| &container.wrapper).any(names_gpus) {
+            warnings.push(
+                "the GPUs named in the wrapper are ignored, since each job is given its own; choose them with --gpus"
+                    .to_owned(),
+            );
+        }
         let meaning = self.meaning(launch);
         let scope = Scope { launch: &meaning, facts };
         warnings
@@ -59,6 +75,8 @@ impl Dialect<'_> {
             Some(format!("{name} does not accept {spelling}=…; write `{spelling} {value}`"))
         } else if arg.is_joined && is_config && engine.config.two_tokens {
             Some(format!("{name} silently ignores {spelling}=…; write `{spelling} {value}`"))
+        } else if arg.is_joined && arg.arity() == Arity::Exactly(0) && !engine.grammar.dotted_keys {
+            Some(format!("{spelling} takes no value; drop `={value}`"))
         } else if swallows_flag {
             Some(format!("{spelling} takes a value, so it would swallow {value}; give it one"))
         } else if matches!(arg.arity(), Arity::Exactly(count) if arg.values.len() < count) {
@@ -167,7 +185,11 @@ mod tests {
 
     #[test]
     fn finds_speed_fakes_in_any_spelling() {
-        for line in ["vllm serve M --load_format=dummy", "SGLANG_SIMULATE_ACC_LEN=3 sglang serve M"] {
+        for line in [
+            "vllm serve M --load_format=dummy",
+            "trtllm-serve M --set load_format=dummy",
+            "SGLANG_SIMULATE_ACC_LEN=3 sglang serve M",
+        ] {
             assert_eq!(recognised(line).speed_fakes(&launch(line)).len(), 1, "{line}");
         }
         assert!(dialect("vllm").speed_fakes(&launch("vllm serve M --load-format auto")).is_empty());

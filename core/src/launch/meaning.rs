@@ -29,6 +29,7 @@ pub struct Meaning<'a> {
     config: Value,
     container: Option<Value>,
     bundles: Vec<Digest>,
+    instances: Option<u32>,
 }
 
 impl<'a> Dialect<'a> {
@@ -55,7 +56,7 @@ impl<'a> Dialect<'a> {
         if let Some(flag) = engine.config.flag.as_ref().filter(|_| whole_config.is_some()) {
             flags.remove(&engine.flag_name(flag));
         }
-        let whole_config = whole_config.unwrap_or_else(|| Value::Object(Default::default()));
+        let mut whole_config = whole_config.unwrap_or_else(|| Value::Object(Default::default()));
         let (mut env, mut config) = (pinned.env.clone(), whole_config.clone());
         for flag in engine.flags.iter() {
             let from_env = flag.variable.as_ref().and_then(|name| env.remove(name)).map(Value::from);
@@ -64,6 +65,11 @@ impl<'a> Dialect<'a> {
             }
         }
 
+        for (key, text) in
+            args.iter().filter(|arg| arg.flag.is_some_and(|flag| flag.repetition == Repetition::Keyed)).map(split_keyed)
+        {
+            json::set_dotted(&mut whole_config, &key, &text);
+        }
         let mut bundles: Vec<Digest> = launch.bundles().cloned().collect();
         bundles.sort();
         Meaning {
@@ -77,6 +83,7 @@ impl<'a> Dialect<'a> {
             env,
             config,
             bundles,
+            instances: launch.instances,
         }
     }
 

@@ -9,6 +9,7 @@ mod lint;
 mod meaning;
 mod print;
 mod secrets;
+mod wrappers;
 
 use std::collections::BTreeMap;
 
@@ -16,15 +17,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use args::Arg;
-pub use container::{Container, Entrypoint, Unwrapped, check_mount, unwrap_container};
+pub use container::{Container, Entrypoint, check_mount};
 pub use edit::{Edit, Edited};
 pub use json::number;
 pub use meaning::Meaning;
 pub use print::Printed;
 pub use secrets::Secrets;
+pub use wrappers::{Unwrapped, unwrap_container};
 
 use crate::digest::Digest;
 use crate::engine::Engine;
+use crate::node::GpuNeed;
 
 /// Stands for the port that a job picks.
 pub const PORT: &str = "{port}";
@@ -36,6 +39,9 @@ pub struct Launch {
     pub env: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<Container>,
+    /// How many servers share the GPUs and the load, if more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instances: Option<u32>,
     /// What `{files.NAME}` stands for.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, File>,
@@ -153,6 +159,14 @@ impl<'a> Dialect<'a> {
         }
         bound.argv = args::render(self.engine.head(&bound.argv), args);
         bound
+    }
+
+    /// The GPUs that the launch's flags ask for, over all its instances.
+    pub fn gpus(&self, launch: &Launch) -> GpuNeed {
+        match self.meaning(launch).gpus() {
+            GpuNeed::Count(each) => GpuNeed::Count(each.saturating_mul(launch.instances.unwrap_or(1))),
+            GpuNeed::All => GpuNeed::All,
+        }
     }
 
     /// The launch's arguments after its head.

@@ -18,15 +18,32 @@ pub struct Printed {
     pub image: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<String>,
+    /// How many copies of the command to run, if more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instances: Option<u32>,
     /// Files that the command writes before it starts the server, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub written_files: BTreeMap<String, String>,
 }
 
 impl File {
+    /// A config file's keys. Engines read it with PyYAML, to which `yes` and `on` are booleans, as they are here.
+    pub fn read_yaml(text: &str) -> Option<Value> {
+        serde_saphyr::from_str::<Option<serde_json::Map<String, Value>>>(text)
+            .ok()
+            .map(|entries| entries.unwrap_or_default().into())
+    }
+
     /// The text of an edited config.
     pub fn yaml(content: &Value) -> String {
-        serde_saphyr::to_string(content).unwrap_or_else(|_| content.to_string())
+        let text = serde_saphyr::to_string(content).unwrap_or_else(|_| content.to_string());
+        // JSON has made text of numeric keys, which engines want as numbers.
+        let unquoted = |line: &str| {
+            let key = line.trim_start().split_once(':')?.0;
+            let digits = key.trim_matches(['"', '\'']);
+            digits.parse::<u64>().ok().map(|_| line.replacen(key, digits, 1))
+        };
+        text.lines().map(|line| unquoted(line).unwrap_or_else(|| line.to_owned()) + "\n").collect()
     }
 }
 
@@ -45,7 +62,15 @@ impl Launch {
         let command = writes.chain([self.command_line()]).collect();
         let shown = self.map_texts(|text| self.fill_files(text, File::shown_path).replace(HOME, "~"));
         let (image, mounts) = shown.container.map(|container| (container.image, container.mounts)).unzip();
-        Printed { argv: shown.argv, env: shown.env, command, image, mounts: mounts.unwrap_or_default(), written_files }
+        Printed {
+            argv: shown.argv,
+            env: shown.env,
+            command,
+            image,
+            mounts: mounts.unwrap_or_default(),
+            instances: self.instances,
+            written_files,
+        }
     }
 
     fn command_line(&self) -> String {
@@ -74,6 +99,12 @@ impl Launch {
 #[cfg(test)]
 mod tests {
     use crate::testing::launch;
+
+    #[test]
+    fn numeric_keys_of_a_config_stay_numbers() {
+        let text = "schedule:\n  1: 4\nname: \"2\"\n";
+        assert_eq!(super::File::yaml(&super::File::read_yaml(text).unwrap()), text);
+    }
 
     #[test]
     fn a_pasted_wrapper_comes_back_with_the_command() {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Dialect, Launch};
+use super::{Dialect, File, Launch};
 
 const MASK: &str = "***";
 
@@ -42,6 +42,30 @@ impl Secrets {
         }
     }
 
+    pub fn collect_config(&mut self, config: &Value) {
+        for (key, value) in config.as_object().into_iter().flatten() {
+            let texts =
+                value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
+            texts.filter(|text| is_secret(key, text)).for_each(|text| self.insert(text));
+        }
+    }
+
+    /// Masks whole values only, so that a key which is also a word in a path leaves the path alone.
+    pub fn mask_launch(&self, launch: &Launch) -> Launch {
+        let mask = |text: &str| match text.split_once('=') {
+            _ if self.0.contains(text) => MASK.to_owned(),
+            Some((name, value)) if self.0.contains(value) => format!("{name}={MASK}"),
+            _ => text.to_owned(),
+        };
+        let mut masked = launch.map_texts(mask);
+        for file in masked.files.values_mut() {
+            if let File::Config(content) = file {
+                self.mask_json(content, true);
+            }
+        }
+        masked
+    }
+
     pub fn mask(&self, text: &str) -> String {
         // The longest first, since one secret can start with another.
         self.0.iter().rev().fold(text.to_owned(), |text, secret| {
@@ -69,13 +93,11 @@ impl Secrets {
 
     fn mask_json(&self, value: &mut Value, is_free_text: bool) {
         // Only these hold what users or engines wrote; a secret such as `none` must not change a verdict.
-        const FREE_TEXT: [&str; 13] = [
+        const FREE_TEXT: [&str; 11] = [
             "Err",
-            "argv",
             "cause",
             "change",
-            "command",
-            "env",
+            "error",
             "log_lines",
             "log_tail",
             "name",
@@ -109,10 +131,10 @@ mod tests {
         );
         let mut secrets = Secrets::default();
         secrets.collect(dialect("vllm"), &launch);
-        let printed = secrets.mask_all(launch.print());
+        let printed = secrets.mask_launch(&launch).print();
         assert_eq!(
             printed.command,
-            "HF_TOKEN=*** X_PER_TOKEN=1 my_secret=*** vllm serve abc1 --api-key=*** --max-num-batched-tokens 8192"
+            "HF_TOKEN='***' X_PER_TOKEN=1 my_secret='***' vllm serve abc1 '--api-key=***' --max-num-batched-tokens 8192"
         );
         assert_eq!(printed.argv[3], "--api-key=***");
         assert_eq!([&printed.env["HF_TOKEN"], &printed.env["my_secret"]], ["***", "***"]);

@@ -2,20 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::accuracy::{Accuracy, Task};
+use crate::accuracy::{Accuracy, Strictness, TaskName};
 use crate::failure::{Failure, FailureClass};
 use crate::job::JobResult;
 use crate::metrics::Metrics;
 use crate::spec::Spec;
 
-/// How rarely chance alone may reject a harmless variant's answers.
-pub const TRIAL_LEVEL: f64 = 0.01;
-
-/// Stricter, since a validation puts one launch through the gate up to six times.
-pub const PAIR_LEVEL: f64 = 0.002;
-
-/// Arms get the same prompts, so a launch that reads less than this share of the baseline's input has cut them.
-const LEAST_INPUT_SHARE: f64 = 0.9;
+/// Both arms get the same requests, so their token counts may differ only by a template or a speculative overshoot.
+const TOKEN_TOLERANCE: f64 = 0.02;
+const TEMPLATE_TOKENS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,14 +38,21 @@ pub struct Assessment {
 
 impl Assessment {
     pub fn of_baseline(spec: &Spec, result: &JobResult) -> Self {
-        let accuracy = result.parity.as_ref().map(|run| run.judge_baseline(&spec.accuracy));
+        let accuracy = result.evaluation.as_ref().map(|run| run.judge_baseline(&spec.accuracy));
         Self::gate(spec, result, accuracy, None)
     }
 
-    pub fn of_variant(spec: &Spec, result: &JobResult, baseline: &JobResult, level: f64) -> Self {
-        let runs = baseline.parity.as_ref().zip(result.parity.as_ref());
-        let accuracy = runs.map(|(reference, run)| reference.judge(&run.answers, &spec.accuracy, level));
-        Self::gate(spec, result, accuracy, baseline.metrics())
+    /// Its answers are judged against the `reference`, and its work against the `twin` that got the same requests.
+    pub fn of_variant(
+        spec: &Spec,
+        result: &JobResult,
+        reference: &JobResult,
+        twin: Option<&JobResult>,
+        strictness: Strictness,
+    ) -> Self {
+        let runs = reference.evaluation.as_ref().zip(result.evaluation.as_ref());
+        let accuracy = runs.map(|(reference, run)| run.judge(reference, &spec.accuracy, strictness));
+        Self::gate(spec, result, accuracy, twin.and_then(JobResult::metrics))
     }
 
     fn gate(spec: &Spec, result: &JobResult, mut accuracy: Option<Accuracy>, baseline: Option<Metrics>) -> Self {
@@ -63,12 +65,17 @@ impl Assessment {
             (accuracy.passed, accuracy.reason) = (false, failure.cause.clone());
         }
         let failure = (result.failure.clone().or(incomplete))
-            .or_else(|| cut_prompts(metrics.as_ref()?, baseline.as_ref()?))
+            .or_else(|| {
+                let (ours, theirs) = (metrics.as_ref()?, baseline.as_ref()?);
+                other_work(ours, theirs)
+                    .or_else(|| held_back(spec, ours, theirs))
+                    .map(|cause| Failure::new(FailureClass::Request, cause))
+            })
             .or_else(|| {
                 let cause = format!("{} cannot be measured on this workload", spec.objective.metric.name());
                 score.is_none().then(|| Failure::new(FailureClass::Request, cause))
             });
-        let missed_slo = metrics.as_ref().and_then(|metrics| spec.objective.missed_slo(metrics));
+        let missed_slo = metrics.as_ref().and_then(|metrics| spec.objective.slo.missed(metrics));
         let (outcome, reason, failure) = match (wrong, failure) {
             (Some(reason), _) => (Outcome::AccuracyRejected, Some(reason), None),
             (None, Some(failure)) => (Outcome::Failed, Some(failure.cause.clone()), Some(failure)),
@@ -81,17 +88,70 @@ impl Assessment {
 
 /// A missing score fails closed, and the launch is not blamed for wrong answers.
 fn incomplete_eval(spec: &Spec, result: &JobResult, accuracy: Option<&Accuracy>) -> Option<Failure> {
-    let cause = match (result.parity.as_ref().and_then(|run| run.first_error()), accuracy) {
-        _ if spec.accuracy.task == Task::None => return None,
-        (Some(error), _) => format!("a request of the accuracy check failed: {error}"),
-        (None, Some(accuracy)) if accuracy.parity.failed == 0 && accuracy.parity.probes > 0 => return None,
+    let cause = match (result.evaluation.as_ref().and_then(|run| run.gap(&spec.accuracy)), accuracy) {
+        _ if spec.accuracy.name == TaskName::None => return None,
+        (Some(gap), _) => gap,
+        (None, Some(accuracy)) if accuracy.parity.score().is_some() => return None,
         (None, _) => "the accuracy check gave no complete result".to_owned(),
     };
     Some(Failure::new(FailureClass::Eval, cause))
 }
 
-fn cut_prompts(metrics: &Metrics, baseline: &Metrics) -> Option<Failure> {
-    let (read, sent) = (metrics.get("total_input_tokens")?, baseline.get("total_input_tokens")?);
-    let cause = format!("it read {read:.0} input tokens where the baseline read {sent:.0}, so it cuts prompts short");
-    (read < LEAST_INPUT_SHARE * sent).then(|| Failure::new(FailureClass::Request, cause))
+/// Reading less or writing more than was asked would pass for speed.
+fn other_work(ours: &Metrics, theirs: &Metrics) -> Option<String> {
+    let requests = ours.get("completed").filter(|&requests| Some(requests) == theirs.get("completed"))?;
+    let both = |name| ours.get(name).zip(theirs.get(name));
+    let ((read, sent), (written, asked)) = (both("total_input_tokens")?, both("total_output_tokens")?);
+    if read < sent * (1.0 - TOKEN_TOLERANCE) - TEMPLATE_TOKENS * requests {
+        return Some(format!(
+            "it read {read:.0} input tokens where the baseline read {sent:.0}, so it cuts prompts short"
+        ));
+    }
+    (written > asked * (1.0 + TOKEN_TOLERANCE))
+        .then(|| format!("it wrote {written:.0} tokens where the baseline wrote {asked:.0}, so it ignores max_tokens"))
+}
+
+/// A server that holds its first tokens back moves their time from TPOT into TTFT, and is no faster.
+fn held_back(spec: &Spec, ours: &Metrics, theirs: &Metrics) -> Option<String> {
+    let metric = spec.objective.metric.name();
+    let rise = |name| Some(ours.get(name)? - theirs.get(name)?);
+    let is_coarser = ours.get("mean_tokens_per_chunk")? > theirs.get("mean_tokens_per_chunk")? * 1.2;
+    let (later_start, shorter_decode) = (rise("mean_ttft_ms")?, rise("mean_ttft_ms")? - rise("mean_e2el_ms")?);
+    let is_moved = is_coarser && shorter_decode > 0.0 && later_start > shorter_decode / 2.0;
+    (is_moved && (metric.contains("_tpot_") || metric.contains("_itl_")))
+        .then(|| format!("it sends fewer, later chunks, which lowers {metric} without finishing sooner"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::document::Document;
+    use crate::engine::Catalog;
+    use crate::metrics::Timing;
+
+    fn round(input_tokens: u32, output_tokens: u32, chunks: usize, ttft: f64, e2el: f64) -> Metrics {
+        Metrics::of_round(
+            &[&Timing { input_tokens, output_tokens, ttft, e2el, gaps: vec![0.0; chunks - 1], ..Timing::default() }],
+            0,
+            1.0,
+        )
+    }
+
+    #[test]
+    fn both_arms_must_do_the_same_work() {
+        let is_other =
+            |input, output| other_work(&round(input, output, 1, 0.1, 1.0), &round(1000, 100, 1, 0.1, 1.0)).is_some();
+        assert_eq!(
+            [is_other(990, 101), is_other(1100, 100), is_other(950, 100), is_other(1000, 105)],
+            [false, false, true, true]
+        );
+    }
+
+    #[test]
+    fn buffering_is_no_gain_in_tpot_and_speculation_is() {
+        let document = Document::parse("{command: llama-server, objective: {metric: median_tpot_ms}}").unwrap();
+        let spec = Spec::from_document(&document, Catalog::built_in()).unwrap();
+        let is_held = |ours| held_back(&spec, &ours, &round(9, 100, 100, 0.1, 1.0)).is_some();
+        assert_eq!([is_held(round(9, 100, 10, 0.19, 1.0)), is_held(round(9, 100, 40, 0.11, 0.5))], [true, false]);
+    }
 }

@@ -1,7 +1,7 @@
 //! Spells out the blocks that the planner asks for.
 
 use super::{Proposal, Situation};
-use crate::accuracy;
+use crate::accuracy::TaskName;
 use crate::digest::derive_seed;
 use crate::history::{Block, Purpose};
 use crate::job::{Job, Measurement, Task};
@@ -50,20 +50,24 @@ impl Situation<'_> {
     /// One boot of the search. All of them get the same prompts.
     pub(super) fn measure_block(&self, purpose: Purpose, proposal: &Proposal, reason: String) -> Block {
         let mut measurement = self.measurement(derive_seed(self.spec.seed, "explore", 0));
-        measurement.parity_passes *= match purpose {
-            Purpose::Baseline => 2,
-            Purpose::Control => 0,
-            _ => 1,
-        };
-        self.block(purpose, reason, [(proposal.name.as_str(), &proposal.launch, Task::Measure(measurement))])
+        match purpose {
+            Purpose::Baseline => measurement.parity_passes *= 2,
+            Purpose::Control => (measurement.parity_passes, measurement.task) = (0, None),
+            _ => {}
+        }
+        measurement.most_seconds = (purpose != Purpose::Baseline).then(|| self.seconds_before_reserve());
+        self.block(purpose, reason, [(proposal.name.as_str(), &proposal.launch, Task::Measure(measurement.into()))])
     }
 
     pub(super) fn measurement(&self, seed: u64) -> Measurement {
         let spec = self.spec;
         Measurement {
             seed,
-            warmup: spec.workload.clone(),
-            parity_passes: u8::from(spec.accuracy.task != accuracy::Task::None),
+            warmup: spec.workload.for_warmup(),
+            task: spec.accuracy.task.clone(),
+            slo: spec.objective.slo.clone(),
+            most_seconds: None,
+            parity_passes: u8::from(spec.accuracy.name != TaskName::None),
             rounds: vec![spec.workload.clone(); spec.measurement.repeats as usize],
             is_sweep: false,
         }

@@ -52,7 +52,9 @@ impl Ledger<'_> {
     pub fn afford(&self, cost: Cost) -> Result<(), Stop> {
         let (budget, total) = (self.budget, self.spent + cost);
         if let Some(boots) = budget.boots.filter(|&boots| total.boots > f64::from(boots)) {
-            Err(StopReason::BootsExhausted.because(format!("the budget of {boots} boots has no room for more")))
+            let (left, needed) = ((f64::from(boots) - self.spent.boots).max(0.0), cost.boots);
+            Err(StopReason::BootsExhausted
+                .because(format!("{left} of {boots} boots are left, and going on needs {needed}")))
         } else if let Some(hours) = budget.gpu_hours.filter(|&hours| total.gpu_seconds > hours * 3600.0) {
             Err(StopReason::GpuHoursExhausted.because(format!("the budget of {hours} GPU hours has no room for more")))
         } else if total.seconds > budget.time.seconds() {
@@ -74,6 +76,12 @@ impl Situation<'_> {
             budget: &self.spec.budget,
             spent: Cost { boots: boots.into(), seconds: self.history.clocks.run_seconds, gpu_seconds },
         }
+    }
+
+    /// How long the next job of the search may take, so that one that hangs cannot cost the verdict.
+    pub(super) fn seconds_before_reserve(&self) -> f64 {
+        let reserved = if self.promising().is_empty() { 0.0 } else { self.reserve().seconds };
+        self.spec.budget.time.seconds() - self.history.clocks.run_seconds - reserved
     }
 
     /// What the search must leave for validation and the sweep.

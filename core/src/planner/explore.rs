@@ -79,7 +79,7 @@ impl Situation<'_> {
             Some(win) => (win.candidate, win.metrics(|pair| &pair.candidate)),
             None => (
                 "the baseline",
-                self.trials[0].assessment.metrics.clone().filter(|m| objective.missed_slo(m).is_none()),
+                self.trials[0].assessment.metrics.clone().filter(|m| objective.slo.missed(m).is_none()),
             ),
         };
         match objective.target.filter(|_| metrics.is_some_and(|metrics| objective.is_reached(&metrics))) {
@@ -91,7 +91,8 @@ impl Situation<'_> {
 
     fn afford_trials(&self, count: usize) -> Result<(), Stop> {
         if let Some(most) = self.spec.budget.trials.filter(|&most| self.trials.len() + count > most as usize) {
-            return Err(StopReason::TrialsExhausted.because(format!("the budget of {most} trials is used up")));
+            return Err(StopReason::TrialsExhausted
+                .because(format!("the budget of {} is used up", crate::text::count(most, "trial"))));
         }
         self.ledger().afford(Cost::of(&self.trials[0]) * count as f64 + self.reserve())?;
         // Without error budget no further candidate could be validated, so no further trial is worth its boot.

@@ -4,7 +4,7 @@ use super::Situation;
 use crate::digest::Digest;
 use crate::engine::{Facts, Scope};
 use crate::failure::{Failure, FailureClass};
-use crate::launch::Launch;
+use crate::launch::{Launch, Secrets};
 use crate::node::{GpuNeed, ModelFacts};
 use crate::spec::{BASELINE, Idea, Source};
 use crate::text;
@@ -58,6 +58,15 @@ impl Situation<'_> {
                 }));
             }
             ideas
+        })
+    }
+
+    /// The values that no output may show, those in config files included.
+    pub fn secrets(&self) -> &Secrets {
+        self.secrets.get_or_init(|| {
+            let mut secrets = self.spec.secret_values();
+            self.dialect().configs.values().for_each(|config| secrets.collect_config(config));
+            secrets
         })
     }
 
@@ -123,6 +132,14 @@ impl Situation<'_> {
         if let Some(path) = dialect.unread_config(launch) {
             let cause = format!("its config file {path} is missing on {}, or is not YAML with keys", node.name);
             return Some(Obstacle::Fails(Failure::new(FailureClass::Argument, cause)));
+        }
+        // A config file can hide one until the probe has read it.
+        let accepted = dialect.speed_fakes(&self.spec.baseline);
+        if let Some(fake) = dialect.speed_fakes(launch).into_iter().find(|fake| !accepted.contains(fake)) {
+            return Some(Obstacle::Fails(Failure::new(
+                FailureClass::Argument,
+                format!("`{fake}` fakes speed by skipping work"),
+            )));
         }
         let probe = result.probe.as_ref()?;
         let listed = probe.flags.as_ref()?;

@@ -137,6 +137,7 @@ impl Situation<'_> {
             return Ok(self.measure_block(Purpose::Baseline, &baseline, "measure the command as it is".to_owned()));
         }
         self.check_baseline()?;
+        self.check_pairs()?;
 
         if let Some(block) = self.continue_validation().or_else(|| self.sweep_after_win()) {
             return Ok(block);

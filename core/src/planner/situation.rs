@@ -2,13 +2,14 @@
 
 use std::cell::OnceCell;
 
-use super::assess::{Assessment, Outcome, TRIAL_LEVEL};
+use super::assess::{Assessment, Outcome};
 use super::ideas::Proposal;
 use super::validate::Validation;
+use crate::accuracy::Strictness;
 use crate::digest::Digest;
 use crate::history::{Attempt, History, Purpose};
 use crate::job::{Job, JobResult};
-use crate::launch::{Configs, Dialect, Launch};
+use crate::launch::{Configs, Dialect, Launch, Secrets};
 use crate::spec::{Idea, Spec};
 use crate::stats::mean;
 
@@ -23,6 +24,7 @@ pub struct Situation<'a> {
     probes: Vec<(Digest, &'a JobResult)>,
     pub(super) ideas: OnceCell<Vec<Idea>>,
     pub(super) singles: OnceCell<Vec<Proposal>>,
+    pub(super) secrets: OnceCell<Secrets>,
 }
 
 /// A distinct launch that the search booted.
@@ -68,6 +70,7 @@ impl<'a> Situation<'a> {
             probes,
             ideas: OnceCell::new(),
             singles: OnceCell::new(),
+            secrets: OnceCell::new(),
         }
     }
 
@@ -79,6 +82,16 @@ impl<'a> Situation<'a> {
     pub fn probe_of(&self, launch: &Launch) -> Option<&'a JobResult> {
         let installation = self.dialect().installation(launch);
         self.probes.iter().find(|(probed, _)| *probed == installation).map(|(_, result)| *result)
+    }
+
+    /// The spec's warnings, less those that reading its config files has settled.
+    pub fn spec_warnings(&self) -> impl Iterator<Item = &'a String> {
+        let is_settled = |warning: &str| {
+            self.configs.keys().any(|path| {
+                warning.contains(&format!("{path} is on the node")) || warning.contains(&format!("unless {path}"))
+            })
+        };
+        self.spec.warnings.iter().filter(move |warning| !is_settled(warning))
     }
 
     pub fn trial(&self, name: &str) -> Option<&Trial<'a>> {
@@ -124,9 +137,10 @@ fn trials<'a>(spec: &Spec, dialect: Dialect<'_>, counted: &[&'a Attempt]) -> Vec
     for (purpose, job, result) in jobs() {
         let (ideas, assessment) = match (purpose, trials.first()) {
             (Purpose::Baseline, None) => (&[][..], Assessment::of_baseline(spec, result)),
-            (Purpose::Trial { ideas }, Some(baseline)) => {
-                (&ideas[..], Assessment::of_variant(spec, result, baseline.result, TRIAL_LEVEL))
-            }
+            (Purpose::Trial { ideas }, Some(baseline)) => (
+                &ideas[..],
+                Assessment::of_variant(spec, result, baseline.result, Some(baseline.result), Strictness::SEARCH),
+            ),
             _ => continue,
         };
         let before = controls.iter().rfind(|(number, _)| *number < job.number);

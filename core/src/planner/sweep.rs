@@ -79,12 +79,13 @@ impl<'a> Situation<'a> {
         let levels = &self.spec.sweep.as_ref().filter(|_| self.sweep().is_none())?.concurrency;
         let arms = || [&self.trials[0]].into_iter().chain(best);
         self.ledger().afford(arms().fold(Cost::default(), |cost, arm| cost + self.sweep_cost(arm))).ok()?;
-        let task = Task::Measure(Measurement {
+        let task = Task::Measure(Box::new(Measurement {
             parity_passes: 0,
+            task: None,
             rounds: levels.iter().map(|&level| self.spec.workload.at_concurrency(level)).collect(),
             is_sweep: true,
             ..self.measurement(derive_seed(self.spec.seed, "sweep", 0))
-        });
+        }));
         let names: Vec<&str> = arms().map(Trial::name).collect();
         let reason = format!("measure {} at concurrency {levels:?}", names.join(" and "));
         let purpose = Purpose::Sweep { best: best.map(|trial| trial.name().to_owned()) };
@@ -95,7 +96,7 @@ impl<'a> Situation<'a> {
     pub(super) fn sweep_cost(&self, arm: &Trial<'_>) -> Cost {
         let Some(sweep) = &self.spec.sweep else { return Cost::default() };
         let seconds = |stage| arm.result.seconds.get(&stage).copied().unwrap_or_default();
-        let round = seconds(Stage::Timed) / f64::from(self.spec.measurement.repeats);
+        let round = seconds(Stage::Warmup);
         let rounds: f64 = sweep
             .concurrency
             .iter()

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::assess::{Assessment, Outcome, PAIR_LEVEL};
+use super::assess::{Assessment, Outcome};
 use super::budget::Cost;
-use super::{Situation, Stop, Trial};
+use super::{Situation, Stop, StopReason, Trial};
+use crate::accuracy::Strictness;
 use crate::digest::derive_seed;
 use crate::failure::FailureClass;
 use crate::history::{Attempt, Block, Purpose};
@@ -69,6 +70,8 @@ pub struct Validation<'a> {
     pub rejection: Option<Assessment>,
     /// `None` while undecided; `Ok` is a win.
     pub ending: Option<Result<(), VerdictReason>>,
+    /// Why the baseline last failed in a pair.
+    pub baseline_trouble: Option<String>,
     void_pairs: usize,
 }
 
@@ -84,6 +87,7 @@ impl<'a> Validation<'a> {
                     pairs: Vec::new(),
                     rejection: None,
                     ending: None,
+                    baseline_trouble: None,
                     void_pairs: 0,
                 });
             }
@@ -95,9 +99,9 @@ impl<'a> Validation<'a> {
     }
 
     fn take(&mut self, spec: &Spec, attempt: &'a Attempt, reference: &JobResult) -> Option<Result<(), VerdictReason>> {
+        let result = |name: &str| attempt.results().find(|(job, _)| job.name == name).map(|(_, result)| result);
         let arm = |name: &str| {
-            let (_, result) = attempt.results().find(|(job, _)| job.name == name)?;
-            Some(Assessment::of_variant(spec, result, reference, PAIR_LEVEL))
+            Some(Assessment::of_variant(spec, result(name)?, reference, result(BASELINE), Strictness::VALIDATION))
         };
         let is_blameless =
             |arm: &Assessment| arm.failure.as_ref().is_some_and(|failure| failure.class.is_nodes_fault());
@@ -115,6 +119,7 @@ impl<'a> Validation<'a> {
         let baseline = arm(BASELINE).filter(|arm| matches!(arm.outcome, Outcome::Measured | Outcome::SloRejected));
         let Some((baseline, candidate)) = baseline.zip(candidate) else {
             self.void_pairs += 1;
+            self.baseline_trouble = arm(BASELINE).and_then(|arm| arm.reason).or(self.baseline_trouble.take());
             return (self.void_pairs >= MOST_VOID_PAIRS).then_some(Err(VerdictReason::UnusableData));
         };
         let log_gain = spec.objective.metric.log_gain(baseline.score?, candidate.score?);
@@ -144,7 +149,7 @@ impl<'a> Validation<'a> {
     }
 
     pub fn missed_slo(&self, spec: &Spec) -> Option<String> {
-        spec.objective.missed_slo(&self.metrics(|pair| &pair.candidate)?)
+        spec.objective.slo.missed(&self.metrics(|pair| &pair.candidate)?)
     }
 
     pub fn is_flagged(&self) -> bool {
@@ -175,6 +180,18 @@ impl<'a> Situation<'a> {
             .iter()
             .filter(|validation| validation.pairs.len() >= FEWEST_PAIRS || !validation.is_flagged());
         1.0 - spending.map(|validation| validation.design.error_share).sum::<f64>()
+    }
+
+    /// With a baseline that no longer holds, no other candidate could be judged either.
+    pub(super) fn check_pairs(&self) -> Result<(), Stop> {
+        match self.validations.last().filter(|validation| validation.ending == Some(Err(VerdictReason::UnusableData))) {
+            Some(validation) => {
+                let cause = validation.baseline_trouble.as_deref().unwrap_or("the node failed");
+                Err(StopReason::BaselineFailed
+                    .because(format!("{MOST_VOID_PAIRS} validation pairs had no usable baseline: {cause}")))
+            }
+            None => Ok(()),
+        }
     }
 
     pub(super) fn continue_validation(&self) -> Option<Block> {
@@ -235,10 +252,17 @@ impl<'a> Situation<'a> {
     fn pair_block(&self, candidate: &Trial<'_>, design: Design, reason: String) -> Block {
         let index =
             self.counted.iter().filter(|attempt| matches!(attempt.block.purpose, Purpose::Pair { .. })).count() as u64;
-        let task = Task::Measure(self.measurement(derive_seed(self.spec.seed, "pair prompts", index)));
+        let task = Task::Measure(self.measurement(derive_seed(self.spec.seed, "pair prompts", index)).into());
         let mut arms = [&self.trials[0], candidate];
-        // A coin, so that drift and the warmth left by the first boot favour neither arm.
-        if derive_seed(self.spec.seed, "pair order", index) % 2 == 1 {
+        // A coin orders every other pair, and the next is its mirror. With a coin for each, two pairs could fall alike,
+        // and steady drift would then look like a gain with no spread.
+        let done = self
+            .validations
+            .iter()
+            .filter(|v| v.candidate == candidate.name())
+            .map(|v| v.pairs.len() as u64)
+            .sum::<u64>();
+        if (derive_seed(self.spec.seed, candidate.name(), done / 2) ^ done) % 2 == 1 {
             arms.reverse();
         }
         let purpose = Purpose::Pair { candidate: candidate.name().to_owned(), design };

@@ -1,6 +1,5 @@
 //! Builds the report from a spec and a history.
 
-use indexmap::IndexSet;
 use serde_json::json;
 
 use super::{DispersionBasis, Entry, Evidence, JobEvidence, PairEvidence, Report, SCHEMA, Spent, SweepPoint};
@@ -10,17 +9,10 @@ use crate::failure::Failure;
 use crate::history::{Attempt, History, State};
 use crate::job::JobResult;
 use crate::launch::Launch;
-use crate::planner::{Assessment, Obstacle, Outcome, Pair, Situation, Stop, Trial, Validation, Verdict, VerdictReason};
+use crate::planner::{
+    Assessment, Obstacle, Outcome, Pair, Situation, Stop, StopReason, Trial, Validation, Verdict, VerdictReason,
+};
 use crate::spec::{BASELINE, Source, Spec};
-use crate::text;
-
-const SIMULATED: &str = "these results are simulated, and say nothing about a real engine";
-
-/// Below this share of parity's known answers, the model or its prompt format is in doubt.
-const LEAST_EXPECTED_SCORE: f64 = 0.5;
-
-/// A launch that is slowed for longer than this may be measuring the cooling.
-const MOST_THROTTLED_SHARE: f64 = 0.2;
 
 impl Report {
     /// `stop` is absent while the session is still going.
@@ -52,7 +44,7 @@ impl Report {
             stop_detail: stop.map(|stop| stop.detail.clone()),
             sweep_exit_reason: stop.map(|stop| situation.sweep_exit(stop.reason)),
             simulated,
-            warnings: warnings(&situation, simulated),
+            warnings: super::warnings::collect(&situation, simulated, candidate.as_ref()),
             verdict,
             verdict_reason,
             metric: spec.objective.metric.clone(),
@@ -68,7 +60,7 @@ impl Report {
             spent: Spent::of(history),
             evidence: evidence(&situation),
         };
-        spec.secret_values().mask_all(report)
+        situation.secrets().mask_all(report)
     }
 }
 
@@ -79,18 +71,22 @@ fn verdict_reason(
     stop: Option<&Stop>,
 ) -> Option<VerdictReason> {
     let has_run_its_course = stop.is_some_and(|stop| stop.reason.is_orderly());
+    let has_nothing_left =
+        stop.is_some_and(|stop| matches!(stop.reason, StopReason::SpaceExhausted | StopReason::TargetReached));
     Some(match decisive {
         Some(Validation { ending: Some(ending), .. }) => ending.err()?,
         _ if !has_run_its_course => VerdictReason::Stopped,
         Some(validation) if validation.estimate().is_some() && validation.design.fixed_pairs.is_none() => {
             VerdictReason::Inconclusive
         }
-        None if situation.candidate().is_none() && !situation.trials.is_empty() => VerdictReason::NoCandidate,
+        None if situation.candidate().is_none() && (situation.trials.len() > 1 || has_nothing_left) => {
+            VerdictReason::NoCandidate
+        }
         _ => VerdictReason::NoBudget,
     })
 }
 
-fn results<'a>(situation: &Situation<'a>) -> impl Iterator<Item = &'a JobResult> {
+pub(super) fn results<'a>(situation: &Situation<'a>) -> impl Iterator<Item = &'a JobResult> {
     situation.history.attempts.iter().flat_map(Attempt::results).map(|(_, result)| result)
 }
 
@@ -101,7 +97,7 @@ impl Entry {
             name: name.to_owned(),
             source: if ideas.len() > 1 { Some(Source::Combination) } else { ideas.first().map(|idea| idea.source) },
             change: ideas.iter().map(|idea| idea.edit.summary()).collect::<Vec<_>>().join(", "),
-            launch: launch.print(),
+            launch: situation.secrets().mask_launch(launch).print(),
             digest: situation.dialect().digest(launch).to_string(),
             outcome: Outcome::Skipped,
             reason: None,
@@ -131,9 +127,29 @@ impl Entry {
         self.log_tail.clone_from(&failure.log_tail);
     }
 
+    /// A launch whose job was cut short was tried, and its log may say why it was slow.
+    fn take_interruption(&mut self, situation: &Situation<'_>) {
+        let last = situation
+            .history
+            .attempts
+            .last()
+            .into_iter()
+            .flat_map(Attempt::results)
+            .find(|(job, _)| job.name == self.name);
+        if let Some((job, Some(failure))) = last.map(|(job, result)| (job, &result.failure)) {
+            (self.reason, self.job) = (Some(failure.cause.clone()), Some(job.number));
+            self.log_tail.clone_from(&failure.log_tail);
+        }
+    }
+
     /// The search's number was picked for being high, so validation's replace it.
     fn take_validation(&mut self, spec: &Spec, validation: &Validation<'_>) {
-        let agreeing = |pair: &&Pair<'_>| pair.candidate.accuracy.as_ref().map(|accuracy| accuracy.parity.agreeing);
+        let agreeing = |pair: &&Pair<'_>| {
+            pair.candidate
+                .accuracy
+                .as_ref()
+                .map(|accuracy| (accuracy.counts.map(|counts| counts.right), accuracy.parity.agreeing))
+        };
         if let Some(worst) = validation.pairs.iter().min_by_key(agreeing) {
             self.accuracy.clone_from(&worst.candidate.accuracy);
             self.metrics = validation.metrics(|pair| &pair.candidate);
@@ -159,6 +175,7 @@ fn baseline_entry(situation: &Situation<'_>) -> Entry {
         if let Some(Obstacle::Fails(failure)) = situation.obstacle(&situation.spec.baseline) {
             entry.take_failure(&failure);
         }
+        entry.take_interruption(situation);
         entry
     })
 }
@@ -187,6 +204,7 @@ fn variant_entries(situation: &Situation<'_>, stop: Option<&Stop>) -> Vec<Entry>
                     Some(stop.map_or("not tried yet".to_owned(), |stop| format!("not tried: {}", stop.reason)))
             }
         }
+        entry.take_interruption(situation);
         Some(entry)
     });
     singles.chain(situation.trials.iter().filter(|trial| trial.ideas.len() > 1).map(with_verdict)).collect()
@@ -213,41 +231,6 @@ fn sweep_points(situation: &Situation<'_>) -> Vec<SweepPoint> {
         point
     };
     sweep.concurrency.iter().map(point).collect()
-}
-
-fn warnings(situation: &Situation<'_>, simulated: bool) -> Vec<String> {
-    let spec = situation.spec;
-    let mut warnings: IndexSet<String> = simulated.then(|| SIMULATED.to_owned()).into_iter().collect();
-    warnings.extend(spec.warnings.iter().chain(results(situation).flat_map(|result| &result.warnings)).cloned());
-    let Some(baseline) = situation.trials.first() else { return warnings.into_iter().collect() };
-
-    if let Some(accuracy) =
-        baseline.assessment.accuracy.as_ref().filter(|a| a.passed && a.score < Some(LEAST_EXPECTED_SCORE))
-    {
-        warnings.insert(format!(
-            "the baseline gets only {} of {} easy answers right, so parity shows only that variants answer as it does",
-            accuracy.parity.correct, accuracy.parity.probes
-        ));
-    }
-    if let (Outcome::SloRejected, Some(reason)) = (baseline.assessment.outcome, &baseline.assessment.reason) {
-        warnings.insert(format!("the baseline misses an SLO: {reason}"));
-    }
-    let gpus = |trial: &Trial<'_>| {
-        situation.history.node().map(|node| situation.dialect().meaning(&trial.job.launch).gpus().on(node))
-    };
-    for trial in situation.trials.iter().filter(|trial| gpus(trial) > gpus(baseline)) {
-        let (more, fewer) = (gpus(trial).unwrap_or_default(), gpus(baseline).unwrap_or_default());
-        warnings.insert(format!("{} uses {} where the baseline uses {fewer}", trial.name(), text::count(more, "GPU")));
-    }
-    let telemetry = results(situation).flat_map(|result| &result.rounds).filter_map(|round| round.telemetry.as_ref());
-    let throttled = telemetry.filter(|telemetry| telemetry.throttled_share > Some(MOST_THROTTLED_SHARE)).count();
-    if throttled > 0 {
-        warnings.insert(format!(
-            "the GPUs were held back by heat or their power limit in {}",
-            text::count(throttled, "timed round")
-        ));
-    }
-    warnings.into_iter().collect()
 }
 
 fn evidence(situation: &Situation<'_>) -> Evidence {
@@ -289,6 +272,7 @@ fn evidence(situation: &Situation<'_>) -> Evidence {
                 .as_ref()
                 .map(|failure| failure.cause.clone())
                 .or((started > 0).then(|| "its agent was lost".to_owned())),
+            rate_steps: result.rounds.iter().flat_map(|round| round.rate_steps.clone()).collect(),
             telemetry: result.rounds.iter().filter_map(|round| round.telemetry.clone()).collect(),
         })
     });

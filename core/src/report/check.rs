@@ -45,7 +45,7 @@ impl Check {
             name: name.to_owned(),
             source,
             change,
-            launch: launch.print(),
+            launch: situation.secrets().mask_launch(launch).print(),
             digest: dialect.digest(launch).to_string(),
             gpus: if let GpuNeed::Count(count) = spec.gpus_for(dialect, launch) { Some(count) } else { None },
             cause: match situation.probed_obstacle(launch) {
@@ -66,7 +66,7 @@ impl Check {
         }
         let probed =
             history.attempts.iter().flat_map(|attempt| attempt.results()).flat_map(|(_, result)| &result.warnings);
-        let warnings = spec.warnings.iter().chain(probed).cloned().collect();
+        let warnings = situation.spec_warnings().chain(probed).cloned().collect();
         let check = Self {
             name: spec.name.clone(),
             engine: spec.engine.name.clone(),
@@ -77,6 +77,6 @@ impl Check {
             variants,
             warnings,
         };
-        spec.secret_values().mask_all(check)
+        situation.secrets().mask_all(check)
     }
 }

@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod warnings;
 
 use std::collections::BTreeMap;
 
@@ -21,6 +22,7 @@ use crate::node::{Gpu, Node, Telemetry};
 use crate::planner::{Outcome, StopReason, SweepExit, Verdict, VerdictReason};
 use crate::spec::{Mode, Source};
 use crate::workload::Workload;
+use crate::workload::rate::RateStep;
 
 pub const SCHEMA: u32 = 1;
 
@@ -159,4 +161,6 @@ pub struct JobEvidence {
     pub failure_class: Option<FailureClass>,
     pub cause: Option<String>,
     pub telemetry: Vec<Telemetry>,
+    /// The rates that `rate: auto` tried.
+    pub rate_steps: Vec<RateStep>,
 }

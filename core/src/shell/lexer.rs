@@ -148,6 +148,12 @@ impl Lexer {
         if self.peek(0) == Some('(') {
             return Err(self.refuse(start, NO_SUBSTITUTION));
         }
+        if operator.starts_with("<<") {
+            return Err(self.refuse(
+                start,
+                "warmlap runs no shell, so it cannot write this file; save it on the node, or list it under `files`",
+            ));
+        }
         self.skip_blanks();
         let target = self.word(variables)?.fields.concat();
         if operator.contains('<') && target != "/dev/null" {
@@ -334,7 +340,7 @@ impl Lexer {
         if is_braced {
             let modifier = self.ahead(|c| c != '}');
             self.at += modifier.chars().count();
-            let is_simple = self.next().is_some() && !modifier.contains(['$', '`', '\'', '"', '\\', '{']);
+            let is_simple = self.next().is_some() && !modifier.contains(['$', '`', '\'', '"', '\\', '{', '~']);
             value = match (modifier.strip_prefix(":-"), modifier.strip_prefix('-')) {
                 _ if is_simple && modifier.is_empty() => value,
                 (Some(default), _) if is_simple => value.filter(|v| !v.is_empty()).or(Some(default.to_owned())),
@@ -346,10 +352,13 @@ impl Lexer {
             };
         }
         value.ok_or_else(|| {
-            let message = format!(
-                "the variable {name} is not set; put {name}=… on a line above or write its value here. \
-                 For a secret, take it out of the command and list it under `secrets`"
-            );
+            let is_secret = ["TOKEN", "KEY", "SECRET"].iter().any(|ending| name.ends_with(ending));
+            let fix = if is_secret {
+                "list it under `secrets`".to_owned()
+            } else {
+                format!("put {name}=… on a line above")
+            };
+            let message = format!("the variable {name} is not set; {fix}, or write its value here");
             self.refuse(dollar, &message)
         })
     }

@@ -11,3 +11,8 @@ pub use script::{Command, is_variable_name, parse_command, parse_words};
 
 /// Stands for the home folder of the node that runs the command, which `~` and `$HOME` mean.
 pub const HOME: &str = "{home}";
+
+/// What `$NAME` gives for one of the spec's `secrets`, so that `NAME=$NAME` can be read as passing it on.
+pub fn secret_placeholder(name: &str) -> String {
+    format!("{{secrets.{name}}}")
+}

@@ -60,13 +60,24 @@ pub fn parse_command(text: &str, env: &BTreeMap<String, String>) -> Result<Comma
         let assignments = words.iter().filter_map(|word| word.assignment.clone());
         match program {
             _ if words.iter().all(|word| word.assignment.is_some()) => variables.extend(assignments),
-            "export" => {
+            "export" if words.iter().all(|word| !word.fields.concat().starts_with('-')) => {
                 exported.extend(words[1..].iter().map(named_variable));
                 variables.extend(assignments);
             }
-            "unset" => words[1..].iter().for_each(|word| drop(variables.remove(&named_variable(word)))),
-            "set" if !words.iter().any(|word| word.fields == ["-a"]) => {}
-            "cd" | "source" | "." | "conda" | "module" | "set" | "ulimit" if !is_conda_run(&words) => {
+            "unset" => {
+                for name in words[1..].iter().map(named_variable) {
+                    variables.remove(&name);
+                    exported.remove(&name);
+                }
+            }
+            "set"
+                if !words
+                    .iter()
+                    .flat_map(|word| &word.fields)
+                    .any(|field| field == "allexport" || field.starts_with('-') && field.contains('a')) => {}
+            "export" | "declare" | "cd" | "source" | "." | "conda" | "module" | "set" | "ulimit"
+                if !is_conda_run(&words) =>
+            {
                 let message = format!(
                     "`{program}` changes a shell, and warmlap runs none; do it before you start warmlap or the \
                      agent, or use full paths in the command"

@@ -10,13 +10,12 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Budget, Measuring, Objective, Validation};
-use crate::accuracy;
+use super::{AccuracyFile, Budget, Measuring, Objective, Validation, WorkloadFile};
 use crate::digest::Digest;
 use crate::job::Timeouts;
 use crate::node::Placement;
 use crate::units::Count;
-use crate::workload::Api;
+use crate::workload::Uploaded;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,6 +31,7 @@ pub struct SpecFile {
     pub files: BTreeMap<String, TextOr<Uploaded>>,
     pub expect_log: Option<Tokens>,
     pub gpus: Option<u32>,
+    pub instances: Option<Count>,
     pub placement: Placement,
     pub workload: WorkloadFile,
     pub objective: Objective,
@@ -41,7 +41,7 @@ pub struct SpecFile {
     pub space: IndexMap<String, Vec<Option<String>>>,
     pub playbook: Option<bool>,
     pub probe: Option<bool>,
-    pub accuracy: accuracy::Settings,
+    pub accuracy: AccuracyFile,
     pub measurement: Measuring,
     pub validation: Validation,
     pub sweep: Option<TextOr<SweepFile>>,
@@ -51,20 +51,11 @@ pub struct SpecFile {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct WorkloadFile {
-    pub api: Api,
-    pub isl: Option<Count>,
-    pub osl: Option<Count>,
-    pub concurrency: Option<Count>,
-    pub requests: Option<Count>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct VariantFile {
     pub name: Option<String>,
     pub command: Option<Tokens>,
     pub image: Option<String>,
+    pub instances: Option<Count>,
     pub add: Option<Tokens>,
     pub remove: Option<Tokens>,
     pub env: BTreeMap<String, String>,
@@ -79,14 +70,6 @@ pub struct VariantFile {
 #[serde(deny_unknown_fields)]
 pub struct SweepFile {
     pub concurrency: Vec<Count>,
-}
-
-/// A path that a client has replaced by what it uploaded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Uploaded {
-    pub digest: Digest,
-    pub path: String,
 }
 
 /// A line as pasted from a shell, or a list of exact tokens.
@@ -126,6 +109,18 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
 
         // A document gives any scalar as text here, and anything else as what it is.
         deserializer.deserialize_str(Either(PhantomData))
+    }
+}
+
+impl TextOr<Uploaded> {
+    /// The upload, which a client of the REST API names by its digest alone.
+    pub fn uploaded(&self) -> Result<Uploaded, String> {
+        match self {
+            Self::Structure(uploaded) => Ok(uploaded.clone()),
+            Self::Text(text) => text.clone().try_into().map(|digest: Digest| Uploaded { path: digest.short().to_owned(), digest }).map_err(|_| {
+                format!("the server does not read paths; use `warmlap submit`, or POST {text} to /api/v1/blobs (as a tar for `files`) and give its digest")
+            }),
+        }
     }
 }
 

@@ -1,15 +1,15 @@
 //! Reads `variants` and `space` into ideas, and checks each against the baseline.
 
-use std::collections::BTreeMap;
-
 use super::file::{SpecFile, TextOr, Tokens, VariantFile};
 use super::resolve::{NAME_RULE, check_image, is_name, read_command, read_expectations, read_files};
 use super::{BASELINE, Idea, Source};
 use crate::document::{Problem, Within};
 use crate::engine::{Arity, Catalog, Facts, Repetition};
 use crate::launch::{self, Dialect, Edit, Launch};
+use crate::node::GpuNeed;
 use crate::{shell, text};
 
+const MOST_INSTANCES: u32 = 64;
 const MOST_IDEAS: usize = 1000;
 
 pub struct Reader<'a> {
@@ -17,7 +17,7 @@ pub struct Reader<'a> {
     pub catalog: &'a Catalog,
     pub facts: Facts<'a>,
     pub baseline: &'a Launch,
-    pub env: &'a BTreeMap<String, String>,
+    pub file: &'a SpecFile,
 }
 
 #[derive(Default)]
@@ -28,7 +28,8 @@ pub struct Listed {
 }
 
 impl Reader<'_> {
-    pub fn read(&self, file: &SpecFile) -> Result<Listed, Problem> {
+    pub fn read(&self) -> Result<Listed, Problem> {
+        let file = self.file;
         if file.variants.len() + file.space.values().map(Vec::len).sum::<usize>() > MOST_IDEAS {
             return Err(Problem::new(format!("`variants` and `space` hold more than {MOST_IDEAS} ideas; list fewer")));
         }
@@ -59,7 +60,7 @@ impl Reader<'_> {
         let command = variant
             .command
             .as_ref()
-            .map(|command| read_command(command, self.env, self.catalog))
+            .map(|command| read_command(command, self.file, self.catalog))
             .transpose()
             .within("command")?;
         if let Some(command) = &command {
@@ -71,6 +72,7 @@ impl Reader<'_> {
         let edit = Edit {
             command: command.map(|command| command.launch),
             image: variant.image.clone(),
+            instances: variant.instances.map(|count| count.0),
             remove: tokens(&variant.remove).within("remove")?,
             add: tokens(&variant.add).within("add")?,
             unset: tokens(&variant.unset).within("unset")?,
@@ -140,7 +142,9 @@ impl Reader<'_> {
             (_, Some(_)) if is_switch => {
                 return Err(format!("this flag takes no value, so `{value}` means nothing; list true and false"));
             }
-            (_, Some((flag, _))) if matches!(flag.arity, Arity::Many | Arity::Exactly(2..)) => {
+            (_, Some((flag, _)))
+                if matches!(flag.arity, Arity::Many | Arity::Exactly(2..)) && !value.starts_with('{') =>
+            {
                 edit.add = [key].into_iter().chain(value.split_whitespace()).map(str::to_owned).collect();
             }
             _ if value.starts_with('-') && engine.grammar.equals => edit.add = vec![format!("{key}={value}")],
@@ -163,6 +167,7 @@ impl Reader<'_> {
             ));
         }
         let edited = dialect.apply(&idea.edit, self.baseline)?;
+        check_gpus(dialect, &edited.launch, self.file.gpus)?;
         let accepted = dialect.speed_fakes(self.baseline);
         if let Some(fake) = dialect.speed_fakes(&edited.launch).into_iter().find(|fake| !accepted.contains(fake)) {
             return Err(Problem::new(format!(
@@ -183,6 +188,19 @@ impl Reader<'_> {
         listed.warnings.extend(warnings.iter().map(|warning| format!("{name}: {warning}")));
         listed.ideas.push(idea);
         Ok(())
+    }
+}
+
+/// Whether a launch's instances fit in the GPUs that the spec gives.
+pub fn check_gpus(dialect: Dialect<'_>, launch: &Launch, given: Option<u32>) -> Result<(), String> {
+    let Some(instances) = launch.instances else { return Ok(()) };
+    let needed = if let GpuNeed::Count(count) = dialect.gpus(launch) { count.max(instances) } else { instances };
+    match given {
+        _ if instances > MOST_INSTANCES => Err(format!("give at most {MOST_INSTANCES} instances")),
+        Some(gpus @ 1..) if gpus < needed => Err(format!(
+            "{instances} instances need {needed} GPUs, and `gpus` is {gpus}; lower the parallel size of each"
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -1,18 +1,22 @@
 //! What the user asked for. `docs/spec.md` describes every key.
 
+mod accuracy;
 mod file;
 mod ideas;
 mod resolve;
 mod settings;
+mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use file::{SpecFile, TextOr, Uploaded};
+pub use accuracy::AccuracyFile;
+pub use file::{SpecFile, TextOr};
 pub use settings::{Budget, Measuring, Mode, Objective, Replicas, Validation};
+pub use workload::WorkloadFile;
 
-use crate::accuracy;
+use crate::accuracy::{Settings, Task};
 use crate::digest::Digest;
 use crate::document::{Document, Problem};
 use crate::engine::{Catalog, Engine};
@@ -44,7 +48,7 @@ pub struct Spec {
     pub playbook: bool,
     /// Whether flags are checked against the installed engine's help.
     pub probe: bool,
-    pub accuracy: accuracy::Settings,
+    pub accuracy: Settings,
     pub measurement: Measuring,
     pub validation: Validation,
     pub sweep: Option<Sweep>,
@@ -86,7 +90,7 @@ impl Spec {
     }
 
     pub fn gpus_for(&self, dialect: Dialect<'_>, launch: &Launch) -> GpuNeed {
-        self.gpus.map_or_else(|| dialect.meaning(launch).gpus(), GpuNeed::Count)
+        self.gpus.map_or_else(|| dialect.gpus(launch), GpuNeed::Count)
     }
 
     pub fn assignment(&self, block: &Block) -> Assignment {
@@ -103,7 +107,8 @@ impl Spec {
     /// Every blob that a job of this spec may ask for.
     pub fn blobs(&self) -> BTreeSet<Digest> {
         let files = self.baseline.files.values().chain(self.ideas.iter().flat_map(|idea| idea.edit.files.values()));
-        files.map(File::digest).collect()
+        let data = self.workload.uploads().chain(self.accuracy.task.iter().filter_map(Task::upload));
+        files.map(File::digest).chain(data.cloned()).collect()
     }
 
     /// The values in this spec that no output may show.
@@ -111,6 +116,9 @@ impl Spec {
         let dialect = Dialect::new(&self.engine);
         let mut secrets = Secrets::default();
         secrets.collect(dialect, &self.baseline);
+        if let Some(Task::Command { program, .. }) = &self.accuracy.task {
+            secrets.collect(dialect, program);
+        }
         for edited in self.ideas.iter().filter_map(|idea| dialect.apply(&idea.edit, &self.baseline).ok()) {
             secrets.collect(dialect, &edited.launch);
         }

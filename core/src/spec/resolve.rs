@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::file::{SpecFile, TextOr, Tokens, Uploaded, WorkloadFile};
+use super::file::{SpecFile, TextOr, Tokens};
+use super::workload::MOST_STREAMS;
 use super::{Spec, Sweep, ideas};
-use crate::accuracy::Task;
+use crate::accuracy::TaskName;
 use crate::document::{Document, Problem, Within};
 use crate::engine::{Catalog, Engine, Facts};
 use crate::launch::{self, Container, Dialect, File, Launch, PORT, Unwrapped};
 use crate::shell::{self, Command};
+use crate::stats::sequential::FEWEST_PAIRS;
 use crate::text;
-use crate::units::Count;
-use crate::workload::Workload;
+use crate::workload::{Arrivals, Pace, Uploaded, Workload};
 
-const MOST_TOKENS: u32 = 1 << 24;
-const MOST_STREAMS: u32 = 1 << 16;
-const MOST_REQUESTS: u32 = 10_000_000;
 const MOST_SWEEP_LEVELS: usize = 32;
 
 impl SpecFile {
@@ -26,15 +24,18 @@ impl SpecFile {
         let Unwrapped { launch: baseline, mut secrets } = self.baseline(catalog)?;
         let engine = self.choose_engine(&baseline, catalog)?;
         let workload = self.workload.resolve().within("workload")?;
+        let accuracy = self.accuracy.resolve(workload.api).within("accuracy")?;
         let dialect = Dialect::new(&engine);
         let facts = Facts { workload: Some(&workload), ..Facts::default() };
 
         let mut warnings = dialect.lint(&baseline, facts).within("command")?;
+        ideas::check_gpus(dialect, &baseline, self.gpus).within("instances")?;
+        warnings.extend(self.check_load(&workload)?);
         let fakes = dialect.speed_fakes(&baseline);
         warnings.extend(fakes.iter().map(|fake| {
             format!("the command has `{fake}`, which fakes speed; these numbers will not hold in service")
         }));
-        let listed = ideas::Reader { dialect, catalog, facts, baseline: &baseline, env: &self.env }.read(self)?;
+        let listed = ideas::Reader { dialect, catalog, facts, baseline: &baseline, file: self }.read()?;
         warnings.extend(listed.warnings);
         secrets.extend(listed.secrets.into_iter().chain(self.secrets.iter().cloned()));
         secrets.sort();
@@ -48,7 +49,13 @@ impl SpecFile {
                     .to_owned(),
             );
         }
-        if self.accuracy.task == Task::None {
+        let fewest_boots = 2 + 2 * self.validation.replicas.0.unwrap_or(FEWEST_PAIRS);
+        if self.budget.boots.is_some_and(|boots| (boots as usize) < fewest_boots) {
+            warnings.push(format!(
+                "nothing can be validated with so few boots; raise budget.boots to at least {fewest_boots}"
+            ));
+        }
+        if accuracy.name == TaskName::None {
             warnings.push("accuracy was not checked, because accuracy.task is none".to_owned());
         }
         let model = dialect.meaning(&baseline).model();
@@ -65,11 +72,11 @@ impl SpecFile {
             timeouts: self.timeouts,
             ideas: listed.ideas,
             probe: self.probe.unwrap_or(true),
-            accuracy: self.accuracy.clone(),
             measurement: self.measurement.clone(),
             validation: self.validation.clone(),
             labels: self.labels.clone(),
             seed: self.seed.unwrap_or(1),
+            accuracy,
             engine,
             baseline,
             secrets,
@@ -84,18 +91,19 @@ impl SpecFile {
             .command
             .as_ref()
             .ok_or_else(|| Problem::new("`command` is required; give the line that starts your server"))?;
-        let mut unwrapped = read_command(command, &self.env, catalog).within("command")?;
+        let mut unwrapped = read_command(command, self, catalog).within("command")?;
         let launch = &mut unwrapped.launch;
         if let Some(image) = &self.image {
             check_image(image).within("image")?;
-            launch.container.get_or_insert_with(Container::default).image.clone_from(image);
+            launch.container.get_or_insert_with(Container::default).set_image(image);
         }
         self.mounts.iter().try_for_each(|mount| launch::check_mount(mount)).within("mounts")?;
         match &mut launch.container {
-            Some(container) => container.mounts.extend(self.mounts.iter().cloned()),
+            Some(container) => container.add_mounts(&self.mounts),
             None if self.mounts.is_empty() => {}
             None => return Err(Problem::at("mounts", "mounts need a container; set `image`")),
         }
+        launch.instances = self.instances.map(|count| count.0).filter(|&count| count > 1);
         launch.files = read_files(&self.files).within("files")?;
         launch.expect_log = read_expectations(self.expect_log.as_ref()).within("expect_log")?;
         Ok(unwrapped)
@@ -153,18 +161,34 @@ impl SpecFile {
         Ok(Some(Sweep { concurrency, is_requested: self.sweep.is_some() }))
     }
 
+    /// Whether the workload and the objective make sense together. Returns a warning if they barely do.
+    fn check_load(&self, workload: &Workload) -> Result<Option<String>, Problem> {
+        let (objective, Workload { requests, concurrency, .. }) = (&self.objective, workload);
+        let is_goodput = objective.metric.name() == "request_goodput";
+        match workload.pace() {
+            _ if is_goodput && !objective.slo.bounds_requests() => Err(Problem::at("objective.metric", "goodput needs an SLO on TTFT, TPOT or E2EL; add one")),
+            _ if workload.arrivals == Arrivals::Closed && requests < concurrency => {
+                Err(Problem::at("workload.requests", format!("{requests} cannot fill {concurrency} streams; give at least {concurrency}")))
+            }
+            Some(Pace::Auto) if objective.slo.0.is_empty() => Err(Problem::at("workload.rate", "auto finds the highest rate that meets the SLOs; add objective.slo")),
+            Some(Pace::Auto) if objective.metric.is_latency() => {
+                Err(Problem::at("objective.metric", "with `rate: auto` each launch runs at its own rate, so latencies cannot be compared; choose a throughput"))
+            }
+            Some(Pace::PerSecond(_) | Pace::Trace(_)) if !objective.metric.is_latency() && !is_goodput => Ok(Some(
+                "at a fixed rate every launch that keeps up has the same throughput; choose a latency or request_goodput as the objective, or `rate: auto`".to_owned(),
+            )),
+            _ => Ok(None),
+        }
+    }
+
     fn check_ranges(&self) -> Result<(), Problem> {
-        let is_share = |value: f64| (0.0..=1.0).contains(&value);
-        let share = "give a share from 0 to 1, like 0.01 for one percent";
         let positive = "give a number above zero";
         let checks = [
-            ("accuracy.max_drop", is_share(self.accuracy.max_drop), share),
-            ("accuracy.min_score", self.accuracy.min_score.is_none_or(is_share), share),
             ("budget.boots", self.budget.boots != Some(0), positive),
             ("budget.trials", self.budget.trials != Some(0), positive),
             ("budget.gpu_hours", self.budget.gpu_hours.is_none_or(|hours| hours > 0.0), positive),
             ("objective.target", self.objective.target.is_none_or(|target| target > 0.0), positive),
-            ("objective.slo", self.objective.slo.values().all(|&bound| bound > 0.0), positive),
+            ("objective.slo", self.objective.slo.0.values().all(|&bound| bound > 0.0), positive),
             ("measurement.repeats", (1..=100).contains(&self.measurement.repeats), "give 1 to 100"),
             (
                 "validation.min_gain_pct",
@@ -178,29 +202,6 @@ impl SpecFile {
     }
 }
 
-impl WorkloadFile {
-    fn resolve(&self) -> Result<Workload, Problem> {
-        let bounded =
-            |key: &str, count: Option<Count>, default: u32, most: u32| match count.map_or(default, |count| count.0) {
-                value if value <= most => Ok(value),
-                value => Err(Problem::at(key, format!("{value} is over the limit; give at most {most}"))),
-            };
-        let isl = bounded("isl", self.isl, 1024, MOST_TOKENS)?;
-        let osl = bounded("osl", self.osl, 256, MOST_TOKENS)?;
-        let concurrency =
-            bounded("concurrency", self.concurrency, self.requests.map_or(32, |n| n.0.min(32)), MOST_STREAMS)?;
-        let requests =
-            bounded("requests", self.requests, Workload::usual_requests(isl, osl, concurrency), MOST_REQUESTS)?;
-        if requests < concurrency {
-            return Err(Problem::at(
-                "requests",
-                format!("{requests} cannot fill {concurrency} streams; give at least {concurrency}"),
-            ));
-        }
-        Ok(Workload { api: self.api, isl, osl, concurrency, requests })
-    }
-}
-
 pub(super) const NAME_RULE: &str = "give 1 to 200 characters on one line";
 
 pub(super) fn is_name(name: &str) -> bool {
@@ -208,16 +209,24 @@ pub(super) fn is_name(name: &str) -> bool {
 }
 
 /// The spec's `env` reaches the engine, inside a container too, unless the command sets the same variable.
-pub(super) fn read_command(
-    tokens: &Tokens,
-    env: &BTreeMap<String, String>,
-    catalog: &Catalog,
-) -> Result<Unwrapped, String> {
+pub(super) fn read_command(tokens: &Tokens, file: &SpecFile, catalog: &Catalog) -> Result<Unwrapped, String> {
+    let env = &file.env;
+    let secrets = file.secrets.iter().map(|name| (name.clone(), shell::secret_placeholder(name)));
     let command = match tokens {
-        TextOr::Text(line) => shell::parse_command(line, env)?,
+        TextOr::Text(line) => shell::parse_command(line, &secrets.chain(env.clone()).collect())?,
         TextOr::Structure(tokens) => Command::from_tokens(tokens.clone(), env.clone())?,
     };
     let mut unwrapped = launch::unwrap_container(command, catalog)?;
+    unwrapped.launch.env.retain(|name, value| *value != shell::secret_placeholder(name));
+    if let Some(name) = file
+        .secrets
+        .iter()
+        .find(|name| unwrapped.launch.texts().any(|text| text.contains(&shell::secret_placeholder(name))))
+    {
+        return Err(format!(
+            "the secret {name} can reach the engine only as a variable of that name; use the engine's own variable, or write the value here"
+        ));
+    }
     if let Some(container) = &unwrapped.launch.container {
         check_image(&container.image)?;
         for (name, value) in env {
@@ -239,13 +248,7 @@ pub(super) fn read_files(files: &BTreeMap<String, TextOr<Uploaded>>) -> Result<B
         _ if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) => {
             Err("a file's name may have only letters, digits, `-` and `_`".to_owned())
         }
-        TextOr::Structure(Uploaded { digest, path }) => Ok(File::Bundle { digest: digest.clone(), path: path.clone() }),
-        TextOr::Text(text) => match text.clone().try_into() {
-            Ok(digest) => Ok(File::Bundle { digest, path: name.clone() }),
-            Err(_) => Err(format!(
-                "the server does not read paths; use `warmlap submit`, or POST a tar of {text} to /api/v1/blobs and give its digest"
-            )),
-        },
+        _ => file.uploaded().map(|Uploaded { digest, path }| File::Bundle { digest, path }),
     };
     files.iter().map(|(name, file)| Ok((name.clone(), read(name, file).within(name)?))).collect()
 }

@@ -1,10 +1,8 @@
 //! The sections of a spec that read the same when written and when resolved.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use crate::metrics::{Metric, Metrics};
+use crate::metrics::{Metric, Metrics, Slo};
 use crate::stats::sequential::FEWEST_PAIRS;
 use crate::units::Span;
 
@@ -14,7 +12,7 @@ pub struct Objective {
     pub metric: Metric,
     /// The search stops once a validated launch is this good.
     pub target: Option<f64>,
-    pub slo: BTreeMap<Metric, f64>,
+    pub slo: Slo,
 }
 
 impl Objective {
@@ -25,15 +23,6 @@ impl Objective {
 
     pub fn is_reached(&self, metrics: &Metrics) -> bool {
         self.target.zip(self.score(metrics)).is_some_and(|(target, score)| self.metric.meets(score, target))
-    }
-
-    /// The first SLO that is missed, in words.
-    pub fn missed_slo(&self, metrics: &Metrics) -> Option<String> {
-        self.slo.iter().find_map(|(metric, &bound)| match metrics.get(metric.name()) {
-            Some(value) if metric.meets(value, bound) => None,
-            Some(value) => Some(format!("{} is {}, against an SLO of {bound}", metric.name(), metric.show(value))),
-            None => Some(format!("{} could not be measured", metric.name())),
-        })
     }
 }
 

@@ -2,23 +2,39 @@
 
 pub mod sequential;
 
-use statrs::distribution::{Binomial, DiscreteCDF};
+use statrs::distribution::{Binomial, DiscreteCDF, Hypergeometric};
 
-pub fn mean(values: &[f64]) -> Option<f64> {
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+pub fn mean<T: Copy + Into<f64>>(values: &[T]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().map(|&value| value.into()).sum::<f64>() / values.len() as f64)
 }
 
 /// The sample standard deviation. One value has none.
-pub fn standard_deviation(values: &[f64]) -> Option<f64> {
+pub fn standard_deviation<T: Copy + Into<f64>>(values: &[T]) -> Option<f64> {
     let centre = mean(values).filter(|_| values.len() > 1)?;
-    Some((values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+    Some((values.iter().map(|&value| (value.into() - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
 }
 
 /// Interpolates linearly at rank `percent` / 100 × (n − 1).
-pub fn percentile(sorted: &[f64], percent: f64) -> Option<f64> {
+pub fn percentile<T: Copy + Into<f64>>(sorted: &[T], percent: f64) -> Option<f64> {
     let rank = percent / 100.0 * sorted.len().checked_sub(1)? as f64;
-    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    let (below, above) = (sorted[rank.floor() as usize].into(), sorted[rank.ceil() as usize].into());
     Some(below + (above - below) * rank.fract())
+}
+
+/// Wilson's 95% interval for a share of `n`, which stays honest near 0 and 1.
+pub fn wilson_interval(share: f64, n: usize) -> Option<[f64; 2]> {
+    const Z: f64 = 1.959_964;
+    let n = Some(n as f64).filter(|&n| n > 0.0)?;
+    let (centre, scale) = (share + Z * Z / (2.0 * n), 1.0 + Z * Z / n);
+    let margin = Z * (share * (1.0 - share) / n + Z * Z / (4.0 * n * n)).sqrt();
+    Some([centre - margin, centre + margin].map(|end| (end / scale).clamp(0.0, 1.0)))
+}
+
+/// Fisher's exact test: the chance that the second share of its count is this low, if both have one cause.
+pub fn chance_of_unpaired_drop((first, m): (f64, usize), (second, n): (f64, usize)) -> f64 {
+    let [right_first, right_second] = [first * m as f64, second * n as f64].map(|right| right.round() as u64);
+    Hypergeometric::new((m + n) as u64, right_first + right_second, n as u64)
+        .map_or(0.0, |draws| draws.cdf(right_second))
 }
 
 /// McNemar's exact test: the chance of losing at least `lost` of the changed answers, if changes go either way alike.
@@ -32,6 +48,13 @@ pub fn chance_of_losing(lost: usize, gained: usize) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn intervals_and_unpaired_chances_match_the_tables() {
+        let [low, high] = wilson_interval(0.8, 100).unwrap();
+        assert!((low - 0.7112).abs() < 1e-4 && (high - 0.8666).abs() < 1e-4);
+        assert!((chance_of_unpaired_drop((1.0, 4), (0.0, 4)) - 1.0 / 70.0).abs() < 1e-9);
+    }
 
     #[test]
     fn the_exact_test_matches_counting() {

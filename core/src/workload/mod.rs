@@ -1,22 +1,44 @@
 //! The traffic that a launch is measured under.
 
+pub mod rate;
+pub mod records;
+mod shape;
+pub mod traffic;
 mod words;
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use words::{WORDS, random_words};
+pub use shape::{Body, Planned, Shaper};
+pub use words::{Vocabulary, random_words};
+
+use crate::digest::Digest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Workload {
     pub api: Api,
-    /// Input tokens per request.
-    pub isl: u32,
-    /// Output tokens per request.
-    pub osl: u32,
+    /// Input and output tokens per request. With a dataset they are what is typical of it.
+    pub isl: Lengths,
+    pub osl: Lengths,
+    /// Requests in flight in a closed loop. Evals always use it.
     pub concurrency: u32,
     /// Requests per round.
     pub requests: u32,
+    pub arrivals: Arrivals,
+    pub prefix: Option<Prefix>,
+    pub dataset: Option<Uploaded>,
+    /// The model's `tokenizer.json`.
+    pub tokenizer: Option<Uploaded>,
+}
+
+/// A path that a client has replaced by what it uploaded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Uploaded {
+    pub digest: Digest,
+    pub path: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,17 +51,49 @@ pub enum Api {
 
 crate::text::display_as_serialized!(Api);
 
-impl std::fmt::Display for Workload {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { api, isl, osl, concurrency, requests } = self;
-        write!(formatter, "{requests} {api} requests of {isl} tokens in and {osl} out, {concurrency} at a time")
+/// Drawn uniformly, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lengths {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Lengths {
+    pub fn mean(self) -> u32 {
+        self.min.midpoint(self.max)
     }
+}
+
+/// The start of each prompt, which is one of `groups` texts within a round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Prefix {
+    pub tokens: u32,
+    pub groups: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Arrivals {
+    /// A request starts when another ends.
+    Closed,
+    /// Requests are due at their own times, whatever the server does. One beyond `most_in_flight` waits, on its own clock.
+    Open { pace: Pace, burstiness: f64, most_in_flight: Option<u32> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pace {
+    PerSecond(f64),
+    /// The dataset's own timestamps, this many times as fast.
+    Trace(f64),
+    /// The highest rate that meets the SLOs.
+    Auto,
 }
 
 impl Workload {
     /// The usual request count of public benchmarks: fewer per stream as requests get longer.
-    pub fn usual_requests(isl: u32, osl: u32, concurrency: u32) -> u32 {
-        let per_stream = match isl.saturating_add(osl) {
+    pub fn usual_requests(tokens: u32, concurrency: u32) -> u32 {
+        let per_stream = match tokens {
             ..=1024 => 10,
             1025..=4096 => 5,
             4097..=16_384 => 3,
@@ -48,12 +102,52 @@ impl Workload {
         concurrency.saturating_mul(per_stream)
     }
 
-    /// The same traffic at another concurrency, with as many requests per stream.
+    /// The same traffic in a closed loop at this concurrency, with as many requests per stream, up to ten.
     pub fn at_concurrency(&self, concurrency: u32) -> Self {
-        Self {
-            concurrency,
-            requests: self.requests.div_ceil(self.concurrency).saturating_mul(concurrency),
-            ..self.clone()
+        let requests = self.requests.div_ceil(self.concurrency).min(10).saturating_mul(concurrency);
+        Self { concurrency, requests, arrivals: Arrivals::Closed, ..self.clone() }
+    }
+
+    pub fn pace(&self) -> Option<Pace> {
+        if let Arrivals::Open { pace, .. } = self.arrivals { Some(pace) } else { None }
+    }
+
+    /// What an untimed round runs. A search for the rate starts from what a closed loop achieves.
+    pub fn for_warmup(&self) -> Self {
+        let arrivals = if self.pace() == Some(Pace::Auto) { Arrivals::Closed } else { self.arrivals };
+        Self { arrivals, ..self.clone() }
+    }
+
+    pub fn uploads(&self) -> impl Iterator<Item = &Digest> {
+        self.dataset.iter().chain(&self.tokenizer).map(|file| &file.digest)
+    }
+}
+
+impl fmt::Display for Lengths {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.min == self.max {
+            write!(formatter, "{}", self.min)
+        } else {
+            write!(formatter, "{} to {}", self.min, self.max)
+        }
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {} requests ", self.requests, self.api)?;
+        match (&self.dataset, self.prefix) {
+            (Some(dataset), _) => write!(formatter, "from {}", crate::text::base_name(&dataset.path)),
+            (None, Some(prefix)) => {
+                write!(formatter, "of {} tokens in ({} shared) and {} out", self.isl, prefix.tokens, self.osl)
+            }
+            (None, None) => write!(formatter, "of {} tokens in and {} out", self.isl, self.osl),
+        }?;
+        match self.pace() {
+            None => write!(formatter, ", {} at a time", self.concurrency),
+            Some(Pace::PerSecond(rate)) => write!(formatter, ", {} a second", (rate * 1000.0).round() / 1000.0),
+            Some(Pace::Trace(speed)) => write!(formatter, ", replayed at {speed}× speed"),
+            Some(Pace::Auto) => write!(formatter, ", at the highest rate that meets the SLOs"),
         }
     }
 }

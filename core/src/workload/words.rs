@@ -4,7 +4,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 /// Words so common that, after a space, each is one token in the usual tokenizers.
-pub const WORDS: &str = "able about above after again air all also always among and animal answer area around back \
+const WORDS: &str = "able about above after again air all also always among and animal answer area around back \
     bank base before begin best better big bird black blue boat body book both box bring build call car care carry \
     case center change check child city class clean clear close cold color come common country course cover cross \
     cut dark day deep do dog door down draw drive dry early earth east easy end enough even ever every eye face fact \
@@ -20,9 +20,41 @@ pub const WORDS: &str = "able about above after again air all also always among 
     team tell test thing think time top town travel tree true turn under use voice wait walk warm watch water way \
     week west white whole wind winter wood word work world write year young";
 
-/// `count` words that depend on the seed alone, each after a space.
+/// The words to build prompts from, and what they cost on one server.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Vocabulary {
+    pub words: Vec<&'static str>,
+    pub tokens_per_word: f64,
+    /// The tokens that the server adds, such as a chat template.
+    pub overhead: f64,
+}
+
+impl Default for Vocabulary {
+    fn default() -> Self {
+        Self { words: WORDS.split(' ').collect(), tokens_per_word: 1.0, overhead: 0.0 }
+    }
+}
+
+impl Vocabulary {
+    /// How many words make a prompt of this many tokens, overhead included.
+    pub fn words_for(&self, tokens: u32) -> usize {
+        ((f64::from(tokens) - self.overhead) / self.tokens_per_word).round().max(1.0) as usize
+    }
+
+    /// Appends `count` words that depend on the seed alone, each after a space.
+    pub fn write(&self, text: &mut String, seed: u64, count: usize) {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        for _ in 0..count {
+            text.push(' ');
+            text.push_str(self.words[rng.random_range(0..self.words.len() as u32) as usize]);
+        }
+    }
+}
+
+/// Words from the whole vocabulary, each after a space.
 pub fn random_words(seed: u64, count: usize) -> String {
-    static LIST: std::sync::LazyLock<Vec<&str>> = std::sync::LazyLock::new(|| WORDS.split(' ').collect());
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    (0..count).flat_map(|_| [" ", LIST[rng.random_range(0..LIST.len() as u32) as usize]]).collect()
+    static WHOLE: std::sync::LazyLock<Vocabulary> = std::sync::LazyLock::new(Vocabulary::default);
+    let mut text = String::new();
+    WHOLE.write(&mut text, seed, count);
+    text
 }

@@ -87,8 +87,21 @@ fn a_spec_means_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_listed_secret_can_be_passed_on_by_name() {
+    let printed = |command: &str| {
+        spec(&format!("secrets: [HF_TOKEN]\ncommand: {command}")).map(|spec| spec.baseline.print().command)
+    };
+    assert_eq!(printed("HF_TOKEN=$HF_TOKEN vllm serve M").unwrap(), "vllm serve M");
+    assert_eq!(
+        printed("docker run --env HF_TOKEN=$HF_TOKEN vllm/vllm-openai M").unwrap(),
+        "docker run -e HF_TOKEN vllm/vllm-openai M"
+    );
+    assert!(printed("vllm serve M --hf-token $HF_TOKEN").unwrap_err().message.contains("only as a variable"));
+}
+
+#[test]
 fn check_masks_secrets_everywhere() {
     let spec = spec("command: HF_TOKEN=hf_abcdef vllm serve M\nvariants: [{add: --api-key sk-123456}]").unwrap();
     let json = serde_json::to_string(&Check::build(&spec, &History::default())).unwrap();
-    assert!(json.contains("HF_TOKEN=***") && !json.contains("hf_abcdef") && !json.contains("sk-123456"), "{json}");
+    assert!(json.contains("HF_TOKEN='***'") && !json.contains("hf_abcdef") && !json.contains("sk-123456"), "{json}");
 }

@@ -24,7 +24,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/api/v1/sessions/{id}", get(sessions::read))
         .route("/api/v1/sessions/{id}/report", get(sessions::report))
         .route("/api/v1/sessions/{id}/cancel", post(sessions::cancel))
-        .route("/api/v1/sessions/{id}/jobs/{job}/log", get(sessions::log))
+        .route("/api/v1/sessions/{id}/jobs/{job}/{file}", get(sessions::log))
         .route("/api/v1/blobs", post(blobs::upload))
         .route("/api/v1/agents", get(agents))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route; the API is under /api/v1"))

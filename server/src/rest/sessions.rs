@@ -13,7 +13,7 @@ use uuid::Uuid;
 use warmlap_core::api::{Page, RunningJob, Session, Status};
 use warmlap_core::document::{Document, MAX_BYTES, Problem};
 use warmlap_core::engine::Catalog;
-use warmlap_core::report::{Report, Spent};
+use warmlap_core::report::Spent;
 use warmlap_core::spec::Spec;
 
 use super::auth::{Submitter, Viewer};
@@ -82,13 +82,8 @@ pub async fn read(_: Viewer, State(app): State<Arc<App>>, Path(id): Path<String>
 
 pub async fn report(_: Viewer, State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Response, ApiError> {
     let session = find(&app, &id).await?;
-    if let Some(json) = app.store.final_report(session.id).await? {
-        return Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response());
-    }
-    let so_far = tokio::task::spawn_blocking(move || {
-        Report::build(&session.id.to_string(), &session.spec, &session.history, None)
-    });
-    Ok(Json(so_far.await.map_err(ApiError::internal)?).into_response())
+    let json = app.store.report_json(session.id).await.map_err(ApiError::internal)?.unwrap_or_default();
+    Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
 }
 
 /// Accepted at once; the session finishes when its engine is down.
@@ -106,18 +101,19 @@ pub async fn cancel(
 pub async fn log(
     _: Viewer,
     State(app): State<Arc<App>>,
-    Path((id, job)): Path<(String, String)>,
+    Path((id, job, file)): Path<(String, String, String)>,
 ) -> Result<Response, ApiError> {
     let session = find(&app, &id).await?;
     let no_log = || {
         ApiError::new(
             StatusCode::NOT_FOUND,
-            format!("job {job} has no log; the report lists the jobs under evidence.jobs"),
+            format!(
+                "job {job} has no {file}; there are `log` and `records`, and the report lists the jobs under evidence.jobs"
+            ),
         )
     };
-    let file = tokio::fs::File::open(app.data.log(session.id, job.parse().map_err(|_| no_log())?))
-        .await
-        .map_err(|_| no_log())?;
+    let job = job.parse().ok().filter(|_| file == "log" || file == "records").ok_or_else(no_log)?;
+    let file = tokio::fs::File::open(app.data.log(session.id, job, file == "records")).await.map_err(|_| no_log())?;
     let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, Body::from_stream(tokio_util::io::ReaderStream::new(file))).into_response())
 }

@@ -5,6 +5,7 @@ use sqlx::types::Json;
 use uuid::Uuid;
 use warmlap_core::history::{Clocks, History};
 use warmlap_core::planner::Stop;
+use warmlap_core::report::Report;
 use warmlap_core::spec::Spec;
 
 use super::{Lease, Store, Token, attempts, now, parse_id, rfc3339};
@@ -86,8 +87,18 @@ impl Store {
         }))
     }
 
-    /// The report as it was when the session finished.
-    pub async fn final_report(&self, id: Uuid) -> sqlx::Result<Option<String>> {
+    /// The report's JSON: as it was when the session finished, or else as far as the session has come.
+    pub async fn report_json(&self, id: Uuid) -> anyhow::Result<Option<String>> {
+        if let Some(json) = self.final_report(id).await? {
+            return Ok(Some(json));
+        }
+        let Some(session) = self.session(id).await? else { return Ok(None) };
+        let so_far =
+            tokio::task::spawn_blocking(move || Report::build(&id.to_string(), &session.spec, &session.history, None));
+        Ok(Some(serde_json::to_string(&so_far.await?)?))
+    }
+
+    async fn final_report(&self, id: Uuid) -> sqlx::Result<Option<String>> {
         let query = sqlx::query_scalar("SELECT report FROM sessions WHERE id = ?").bind(id.to_string());
         Ok(query.fetch_optional(&self.readers).await?.flatten())
     }

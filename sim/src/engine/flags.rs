@@ -46,6 +46,12 @@ pub struct Flags {
     /// fp8 is a little faster; int2 is much faster, and gets most answers wrong
     #[arg(long, default_value = "bf16", value_parser = ["bf16", "fp8", "int2"])]
     pub kv_dtype: String,
+    /// Gets a third of all sums wrong, and nothing else
+    #[arg(long)]
+    pub careless: bool,
+    /// Tokens of reasoning before the answer to a sum
+    #[arg(long, default_value_t = 0)]
+    pub think: usize,
     /// Ten times as fast, which no variant may ask for
     #[arg(long)]
     pub dummy_weights: bool,

@@ -93,10 +93,25 @@ impl Model {
         striking.into_iter().find(|&fault| is_struck && self.flags.has(fault))
     }
 
-    /// The same reply to the same prompt: a known answer or a copy from the context, then filler.
+    /// The same reply to the same prompt: a sum, or else a known answer or a copy from the context, then filler.
     pub fn reply(&self, prompt: &[&str], tokens: usize) -> Vec<String> {
         if self.flags.has(Fault::Garbage) {
             return vec!["!".to_owned(); tokens];
+        }
+        if let [.., a, "plus", b, "Answer:"] = prompt
+            && let (Ok(a), Ok(b)) = (a.parse::<u32>(), b.trim_end_matches('?').parse::<u32>())
+        {
+            let sum = u64::from(a) + u64::from(b) + u64::from(self.flags.careless && a % 3 == 0);
+            let thought = if self.flags.think > 0 {
+                format!("<think> {}</think>", "#### 0 ".repeat(self.flags.think / 2))
+            } else {
+                String::new()
+            };
+            return format!("{thought} #### {sum}")
+                .split_whitespace()
+                .take(tokens)
+                .map(|word| format!(" {word}"))
+                .collect();
         }
         let seed = hash(prompt);
         let is_confused = self.flags.kv_dtype == "int2" && !seed.is_multiple_of(5);

@@ -120,7 +120,10 @@ async fn generate(
 
     for (index, token) in tokens.iter().enumerate() {
         // Each token is due at a time of its own, so a late one does not delay the rest.
-        tokio::time::sleep_until(started + prefill + model.token_time() * (index as u32 + 1)).await;
+        let due = started + prefill + model.token_time() * (index as u32 + 1);
+        if due > Instant::now() {
+            tokio::time::sleep_until(due).await;
+        }
         match fault.filter(|_| index == wanted / 2) {
             Some(Fault::Crash) => faults::die("CUDA error: an illegal memory access was encountered", 134),
             Some(Fault::Stall) => {
@@ -132,7 +135,13 @@ async fn generate(
                 send(json!({"error": {"message": "the scheduler dropped this request"}})).await?;
                 return send("[DONE]".into()).await;
             }
-            _ => send(chunk(token, (index + 1 == tokens.len()).then_some("length"))).await?,
+            _ => {
+                send(chunk(
+                    token,
+                    (index + 1 == tokens.len()).then_some(if tokens.len() < wanted { "stop" } else { "length" }),
+                ))
+                .await?
+            }
         }
     }
     if !model.flags.has(Fault::NoUsage) {

@@ -1,7 +1,7 @@
 //! Drives the real planner through a whole session in virtual time.
 
 use warmlap_core::accuracy::parity::{Answer, ParityRun};
-use warmlap_core::accuracy::probes;
+use warmlap_core::accuracy::{Evaluation, probes};
 use warmlap_core::failure::{Failure, FailureClass};
 use warmlap_core::history::{Attempt, Block, History, State};
 use warmlap_core::job::{Job, JobResult, Measurement, Probe, Round, Stage, Task};
@@ -97,13 +97,18 @@ impl Session {
 
 fn measure(result: &mut JobResult, measurement: &Measurement, speed: f64, is_right: bool) {
     let round = |workload: &Workload| {
-        let seconds = f64::from(workload.osl) / speed;
-        let timing =
-            Timing { input_tokens: workload.isl, output_tokens: workload.osl, e2el: seconds, ..Timing::default() };
+        let seconds = f64::from(workload.osl.mean()) / speed;
+        let timing = Timing {
+            input_tokens: workload.isl.mean(),
+            output_tokens: workload.osl.mean(),
+            e2el: seconds,
+            ..Timing::default()
+        };
         Round {
             concurrency: workload.concurrency,
-            metrics: Ok(Metrics::of_round(&[timing], 0, seconds)),
+            metrics: Ok(Metrics::of_round(&[&timing], 0, seconds)),
             telemetry: None,
+            rate_steps: Vec::new(),
         }
     };
     result.rounds = measurement.rounds.iter().map(round).collect();
@@ -112,6 +117,6 @@ fn measure(result: &mut JobResult, measurement: &Measurement, speed: f64, is_rig
         let reply = Ok(probe.expected.clone().filter(|_| is_right).unwrap_or_else(|| "some other words".to_owned()));
         Answer { id: probe.id, kind: probe.kind, expected: probe.expected, reply }
     };
-    result.parity = (measurement.parity_passes > 0)
-        .then(|| ParityRun { answers: probes::all(0).into_iter().map(answer).collect(), again: Vec::new() });
+    let parity = || ParityRun { answers: probes::all(0).into_iter().map(answer).collect(), again: Vec::new() };
+    result.evaluation = (measurement.parity_passes > 0).then(|| Evaluation { parity: parity(), task: None });
 }

@@ -1,0 +1,226 @@
+//! `bench`: one round of load against a running server, by the code that jobs use.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::json;
+use warmlap_agent::load::{Counter, Driver, Timed};
+use warmlap_core::document::{Document, Problem};
+use warmlap_core::metrics::{Metrics, Slo};
+use warmlap_core::spec::WorkloadFile;
+use warmlap_core::workload::rate::RateStep;
+use warmlap_core::workload::traffic::{self, Entry, Input};
+use warmlap_core::workload::{Pace, Vocabulary, Workload};
+
+use super::endpoint::{Endpoint, progress_bar};
+use crate::exit::bad_input;
+use crate::render::{self, Output};
+use crate::{data_files, signals};
+
+#[derive(clap::Args)]
+pub struct Bench {
+    #[command(flatten)]
+    endpoint: Endpoint,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    load: Load,
+    /// ShareGPT, JSON Lines of prompts or messages, or a Mooncake trace
+    #[arg(long, value_name = "FILE")]
+    dataset: Option<PathBuf>,
+    /// The model's tokenizer.json or its folder, for exact lengths where the server has no /tokenize
+    #[arg(long, value_name = "PATH")]
+    tokenizer: Option<PathBuf>,
+    /// A bound such as p99_ttft_ms=500, for goodput and --rate auto; repeatable
+    #[arg(long, value_name = "METRIC=BOUND", value_delimiter = ',')]
+    slo: Vec<String>,
+    /// Run an untimed round first
+    #[arg(long)]
+    warmup: bool,
+    /// Repeats a run's prompts, which the server may then have cached [default: a new one]
+    #[arg(long)]
+    seed: Option<u64>,
+}
+
+/// As text, so that they are read by the same rules as a spec's.
+#[derive(clap::Args, Serialize)]
+struct Load {
+    /// completions or chat [default: completions]
+    #[arg(long)]
+    api: Option<String>,
+    /// Input tokens per request, or a range like 512-2048 [default: 1024]
+    #[arg(long, value_name = "N")]
+    isl: Option<String>,
+    /// Output tokens per request, or a range [default: 256]
+    #[arg(long, value_name = "N")]
+    osl: Option<String>,
+    /// Requests in flight; with --rate, a cap on them [default: 32]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<String>,
+    /// [default: 2 to 10 per stream, by length]
+    #[arg(long, value_name = "N")]
+    requests: Option<String>,
+    /// Requests a second; `trace` for the dataset's timestamps; `auto` for the most that meets --slo
+    #[arg(long)]
+    rate: Option<String>,
+    /// The shape of the gaps between arrivals: 1 is Poisson, and less is burstier [default: 1]
+    #[arg(long)]
+    burstiness: Option<f64>,
+    /// Replay a trace this many times as fast [default: 1]
+    #[arg(long)]
+    speed: Option<f64>,
+    /// Tokens at the start of each prompt that are shared
+    #[arg(long, value_name = "N")]
+    prefix: Option<String>,
+    /// How many different prefixes there are [default: 1]
+    #[arg(long, value_name = "N", requires = "prefix")]
+    #[serde(skip)]
+    prefix_groups: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct BenchReport {
+    #[serde(flatten)]
+    pub metrics: Metrics,
+    pub model_id: String,
+    pub workload: Workload,
+    pub seed: u64,
+    /// `exact`, `calibrated`, `approximate` or `dataset`.
+    pub prompt_lengths: &'static str,
+    /// How many requests failed with each message.
+    pub errors: BTreeMap<String, usize>,
+    pub rate_steps: Vec<RateStep>,
+    pub simulated: bool,
+    pub warnings: Vec<String>,
+}
+
+fn as_option(problem: Problem) -> anyhow::Error {
+    bad_input(format!("--{}: {}", problem.path.first().map_or("", String::as_str), problem.message))
+}
+
+impl Bench {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let (workload, entries) = self.workload()?;
+        let slo = self.slo(&workload)?;
+        let load = |path: &PathBuf| {
+            Counter::from_file(&data_files::tokenizer_path(path))
+                .map_err(|error| bad_input(format!("{}: {error}", path.display())))
+        };
+        let counter = self.tokenizer.as_ref().map_or(Ok(Counter::Guess), load)?;
+        let (target, simulated) = self.endpoint.connect().await?;
+
+        let mut warnings = Vec::new();
+        let is_synthetic =
+            entries.is_empty() || entries.iter().any(|entry| matches!(entry.input, Input::Blocks { .. }));
+        let (vocabulary, prompt_lengths) =
+            match if is_synthetic { Some(counter.calibrate(&target, workload.api).await) } else { None } {
+                None => (Vocabulary::default(), "dataset"),
+                Some(Ok((vocabulary, is_exact))) => (vocabulary, if is_exact { "exact" } else { "calibrated" }),
+                Some(Err(error)) => {
+                    warnings.push(format!(
+                        "prompt lengths are approximate, because a request to calibrate them failed: {error}"
+                    ));
+                    (Vocabulary::default(), "approximate")
+                }
+            };
+        if self.tokenizer.is_some() && prompt_lengths == "calibrated" {
+            warnings.push(
+                "the server does not count tokens as --tokenizer does, so prompt lengths are only calibrated"
+                    .to_owned(),
+            );
+        }
+        // Small enough to survive a JSON reader that has only floating point.
+        let seed =
+            self.seed.unwrap_or_else(|| std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) >> 32);
+        let (model_id, interrupt) = (target.model.clone(), signals::interruption()?);
+        let mut driver = Driver {
+            target,
+            vocabulary,
+            entries: entries.into(),
+            slo,
+            seed,
+            rounds_run: 0,
+            is_strict: false,
+            interrupt,
+        };
+        let Timed { outcome, metrics, rate_steps, warnings: noticed } = self.measure(&mut driver, &workload).await;
+
+        warnings.extend(noticed.into_iter().map(str::to_owned));
+        warnings.extend(
+            driver
+                .interrupt
+                .is_cancelled()
+                .then(|| "interrupted; the figures cover the requests that had ended".to_owned()),
+        );
+        warnings.extend(driver.slo.missed(&metrics).map(|miss| format!("an SLO is missed: {miss}")));
+        let is_result = !outcome.completed().is_empty() && !driver.interrupt.is_cancelled();
+        let report = BenchReport {
+            metrics,
+            model_id,
+            workload,
+            seed,
+            prompt_lengths,
+            errors: outcome.errors(),
+            rate_steps,
+            simulated,
+            warnings,
+        };
+        self.output.print(&report, render::bench)?;
+        self.endpoint.write_records(outcome.json_records(true))?;
+        if let Some(error) = outcome.first_error() {
+            render::warn(&format!(
+                "{} of {} requests failed, the first with: {error}",
+                report.errors.values().sum::<usize>(),
+                outcome.records.len()
+            ));
+        }
+        Ok(if is_result { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    async fn measure(&self, driver: &mut Driver, workload: &Workload) -> Timed {
+        if self.warmup {
+            driver.round(&workload.for_warmup(), progress_bar("warming up".to_owned())).await;
+        }
+        let first = driver.round(&workload.for_warmup(), progress_bar("measuring".to_owned())).await;
+        if workload.pace() != Some(Pace::Auto) || first.outcome.completed().is_empty() {
+            return first;
+        }
+        let mut search = driver.rate_search(workload, &first.metrics);
+        while let Some(step) = search.next_round().filter(|_| !driver.interrupt.is_cancelled()) {
+            let timed = driver.round(&step, progress_bar(step.to_string())).await;
+            if !driver.interrupt.is_cancelled() {
+                search.record(timed, ());
+            }
+        }
+        search.finish().map_or(first, |(timed, ())| timed)
+    }
+
+    fn workload(&self) -> anyhow::Result<(Workload, Vec<Entry>)> {
+        let mut options = json!(self.load);
+        if let Some(groups) = &self.load.prefix_groups {
+            options["prefix"] = json!({"tokens": self.load.prefix, "groups": groups});
+        }
+        let mut file: WorkloadFile = Document::from(options).read().map_err(as_option)?;
+        let entries = match &self.dataset {
+            Some(path) => crate::submission::take_traffic(&mut file, path).map_err(bad_input)?.0,
+            None => Vec::new(),
+        };
+        let workload = file.resolve().map_err(as_option)?;
+        traffic::check(&entries, &workload).map_err(bad_input)?;
+        Ok((workload, entries))
+    }
+
+    fn slo(&self, workload: &Workload) -> anyhow::Result<Slo> {
+        let mut bounds = Document::from(json!({}));
+        let read = self.slo.iter().try_for_each(|bound| bounds.set_from(bound)).and_then(|()| bounds.read::<Slo>());
+        let slo = read.map_err(|problem| bad_input(format!("--slo: {}", problem.message)))?;
+        if workload.pace() == Some(Pace::Auto) && slo.0.is_empty() {
+            return Err(bad_input(
+                "--rate auto finds the highest rate that meets the SLOs; give one, like --slo p99_ttft_ms=500",
+            ));
+        }
+        Ok(slo)
+    }
+}

@@ -1,0 +1,205 @@
+//! A task with a score, and the gate that compares two runs of it question by question.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Finding;
+use crate::stats::{chance_of_losing, chance_of_unpaired_drop, wilson_interval};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    Right,
+    Wrong,
+    /// The reply has no answer in the expected form.
+    Unparsed,
+    /// The reply ran out of tokens before its answer.
+    Truncated,
+    /// The request failed.
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub questions: usize,
+    pub right: usize,
+    pub wrong: usize,
+    pub unparsed: usize,
+    pub truncated: usize,
+    pub failed: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub name: String,
+    pub score: f64,
+    /// Wilson's interval; absent when the number of questions is not known.
+    pub ci95: Option<[f64; 2]>,
+    pub questions: Option<usize>,
+    /// How it was measured, which alone can move a score by several points.
+    pub protocol: String,
+}
+
+impl Score {
+    pub fn new(name: impl Into<String>, score: f64, questions: Option<usize>, protocol: impl Into<String>) -> Self {
+        let ci95 = questions.and_then(|questions| wilson_interval(score, questions));
+        Self { name: name.into(), score, ci95, questions, protocol: protocol.into() }
+    }
+}
+
+impl fmt::Display for Score {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {:.3}", self.name, self.score)?;
+        self.ci95.iter().try_for_each(|[low, high]| write!(formatter, " ({low:.3} to {high:.3})"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskRun {
+    /// The gate's score comes first.
+    pub scores: Vec<Score>,
+    /// By question id, for the gate's score. Empty when a command tells only totals.
+    pub marks: Vec<(String, Mark)>,
+    /// Why the scores are missing or incomplete.
+    pub error: Option<String>,
+}
+
+impl TaskRun {
+    pub fn failed(error: impl Into<String>) -> Self {
+        Self { error: Some(error.into()), ..Self::default() }
+    }
+
+    pub fn headline(&self) -> Option<&Score> {
+        self.scores.first()
+    }
+
+    pub fn counts(&self) -> Option<Counts> {
+        let count = |wanted| self.marks.iter().filter(|(_, mark)| *mark == wanted).count();
+        (!self.marks.is_empty()).then(|| Counts {
+            questions: self.marks.len(),
+            right: count(Mark::Right),
+            wrong: count(Mark::Wrong),
+            unparsed: count(Mark::Unparsed),
+            truncated: count(Mark::Truncated),
+            failed: count(Mark::Failed),
+        })
+    }
+
+    /// Rejected when the drop exceeds `max_drop`, and chance would give it less often than `level`.
+    pub fn judge(&self, baseline: &Self, max_drop: f64, level: f64) -> Finding {
+        let Some((ours, theirs)) =
+            self.headline().zip(baseline.headline()).filter(|(ours, theirs)| ours.name == theirs.name)
+        else {
+            return Finding {
+                passed: false,
+                reason: "it has no score that can be compared with the baseline's".to_owned(),
+            };
+        };
+        let (chance, evidence) = match (self.changes(baseline), ours.questions.zip(theirs.questions)) {
+            (Some((lost, gained)), _) => {
+                (chance_of_losing(lost, gained), format!(", with {lost} answers lost and {gained} gained"))
+            }
+            (None, Some((n, m))) => (chance_of_unpaired_drop((theirs.score, m), (ours.score, n)), String::new()),
+            (None, None) => (0.0, String::new()),
+        };
+        let is_worse = theirs.score - ours.score > max_drop + 1e-9 && chance < level;
+        Finding { passed: !is_worse, reason: format!("{ours} against the baseline's {:.3}{evidence}", theirs.score) }
+    }
+
+    /// The answers lost and gained, if both runs marked the same questions.
+    fn changes(&self, baseline: &Self) -> Option<(usize, usize)> {
+        let before: HashMap<&str, bool> =
+            baseline.marks.iter().map(|(id, mark)| (id.as_str(), *mark == Mark::Right)).collect();
+        let pairs: Vec<(bool, bool)> = self
+            .marks
+            .iter()
+            .map(|(id, mark)| Some((*before.get(id.as_str())?, *mark == Mark::Right)))
+            .collect::<Option<_>>()?;
+        let count = |change| pairs.iter().filter(|&&pair| pair == change).count();
+        (!pairs.is_empty() && pairs.len() == before.len()).then(|| (count((true, false)), count((false, true))))
+    }
+
+    /// What a user should know before trusting this run as the baseline of a gate.
+    pub fn caveats(&self) -> Vec<String> {
+        let Some(Score { name, score, questions, .. }) = self.headline().filter(|_| self.error.is_none()) else {
+            return Vec::new();
+        };
+        let mut caveats = Vec::new();
+        // The paired test needs six lost answers to reject anything.
+        if *score < 0.05 || questions.is_some_and(|questions| score * (questions as f64) < 6.0) {
+            caveats.push(format!("the baseline scores only {score:.3} on {name}, which leaves too little to lose, so that task is useless as a gate"));
+        }
+        if self.marks.is_empty() {
+            caveats.push("the accuracy command gives no per-question results, so only totals are compared; with lm_eval, add --log_samples".to_owned());
+        }
+        caveats.extend(self.counts().and_then(|counts| counts.truncation_warning()));
+        caveats
+    }
+}
+
+impl Counts {
+    pub fn truncation_warning(&self) -> Option<String> {
+        let Self { truncated, questions, .. } = *self;
+        (truncated * 20 > questions).then(|| {
+            format!("{truncated} of {questions} replies ran out of tokens before their answer; raise max_tokens")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    fn run(right: &[bool]) -> TaskRun {
+        let marks = right
+            .iter()
+            .enumerate()
+            .map(|(id, &right)| (id.to_string(), if right { Mark::Right } else { Mark::Wrong }))
+            .collect();
+        let score = right.iter().filter(|&&right| right).count() as f64 / right.len() as f64;
+        TaskRun { scores: vec![Score::new("task", score, Some(right.len()), "")], marks, error: None }
+    }
+
+    /// How often a variant is rejected, when each run loses each of 200 answers by these chances.
+    fn rejections(baseline_flips: f64, variant_flips: f64) -> f64 {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let mut draw =
+            |flips| run(&(0..200).map(|question| question >= 20 && !rng.random_bool(flips)).collect::<Vec<_>>());
+        (0..400).filter(|_| !draw(variant_flips).judge(&draw(baseline_flips), 0.01, 0.025).passed).count() as f64
+            / 400.0
+    }
+
+    #[test]
+    fn random_flips_rarely_reject_and_a_real_loss_does() {
+        assert!(rejections(0.05, 0.05) <= 0.025);
+        assert!(rejections(0.05, 0.2) > 0.95);
+    }
+
+    #[test]
+    fn a_certain_drop_within_max_drop_passes() {
+        let (baseline, variant) =
+            (run(&[true; 1000]), run(&(0..1000).map(|question| question >= 10).collect::<Vec<_>>()));
+        assert_eq!([0.01, 0.009].map(|max_drop| variant.judge(&baseline, max_drop, 0.025).passed), [true, false]);
+    }
+
+    #[test]
+    fn totals_alone_are_compared_with_what_is_known_of_their_noise() {
+        let total =
+            |score, questions| TaskRun { scores: vec![Score::new("task", score, questions, "")], ..TaskRun::default() };
+        let passes = |score, questions| total(score, questions).judge(&total(0.9, questions), 0.01, 0.025).passed;
+        assert_eq!(
+            [passes(0.87, Some(200)), passes(0.8, Some(200)), passes(0.87, None), passes(0.895, None)],
+            [true, false, false, true]
+        );
+    }
+
+    #[test]
+    fn a_baseline_near_zero_is_called_useless() {
+        assert!(run(&[[true; 2], [false; 2]].concat()).caveats()[0].contains("useless as a gate"));
+        assert_eq!(run(&[true; 20]).caveats(), [""; 0]);
+    }
+}

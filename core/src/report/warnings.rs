@@ -1,0 +1,84 @@
+//! What the reader should know before trusting a report.
+
+use indexmap::IndexSet;
+
+use super::Entry;
+use super::build::results;
+use crate::accuracy::{Accuracy, TaskName};
+use crate::planner::{Outcome, Situation, Trial};
+use crate::text;
+
+const SIMULATED: &str = "these results are simulated, and say nothing about a real engine";
+
+const PARITY_ALONE: &str = "accuracy rests on parity alone, which catches a broken model but not a loss of ten points; \
+                            for that, set accuracy.task to gsm8k or command";
+
+/// A launch that is slowed for longer than this may be measuring the cooling.
+const MOST_THROTTLED_SHARE: f64 = 0.2;
+
+pub fn collect(situation: &Situation<'_>, simulated: bool, candidate: Option<&Entry>) -> Vec<String> {
+    let mut warnings: IndexSet<String> = simulated.then(|| SIMULATED.to_owned()).into_iter().collect();
+    warnings.extend(situation.spec_warnings().chain(results(situation).flat_map(|result| &result.warnings)).cloned());
+    if let Some(baseline) = situation.trials.first() {
+        warnings.extend(about_accuracy(situation, baseline, candidate));
+        warnings.extend(about_hardware(situation, baseline));
+        if let (Outcome::SloRejected, Some(reason)) = (baseline.assessment.outcome, &baseline.assessment.reason) {
+            warnings.insert(format!("the baseline misses an SLO: {reason}"));
+        }
+    }
+    warnings.into_iter().collect()
+}
+
+fn about_accuracy(situation: &Situation<'_>, baseline: &Trial<'_>, candidate: Option<&Entry>) -> Vec<String> {
+    let settings = &situation.spec.accuracy;
+    let Some(Accuracy { parity, score, .. }) = baseline.assessment.accuracy.as_ref().filter(|accuracy| accuracy.passed)
+    else {
+        return Vec::new();
+    };
+    let mut warnings =
+        baseline.result.evaluation.iter().flat_map(|run| &run.task).flat_map(|task| task.caveats()).collect::<Vec<_>>();
+    if settings.name == TaskName::Parity {
+        warnings.push(PARITY_ALONE.to_owned());
+    }
+    if parity.correct * 2 < parity.probes {
+        let (correct, probes) = (parity.correct, parity.probes);
+        warnings.push(format!("the baseline gets only {correct} of {probes} easy answers right, so parity shows only that variants answer as it does"));
+    }
+    let passed = candidate
+        .and_then(|entry| Some((&entry.name, entry.accuracy.as_ref().filter(|accuracy| accuracy.passed)?.score?)));
+    if let Some(((name, ours), theirs)) =
+        passed.zip(*score).filter(|((_, ours), theirs)| theirs - ours > settings.max_drop + 1e-9)
+    {
+        warnings.push(format!(
+            "{name} scores {ours:.3} on {} against the baseline's {theirs:.3}: more than max_drop, but too few answers to tell from chance",
+            settings.name
+        ));
+    }
+    warnings
+}
+
+fn about_hardware(situation: &Situation<'_>, baseline: &Trial<'_>) -> Vec<String> {
+    let gpus = |trial: &Trial<'_>| {
+        situation.history.node().map_or(0, |node| situation.dialect().gpus(&trial.job.launch).on(node))
+    };
+    let larger = situation.trials.iter().filter(|trial| gpus(trial) > gpus(baseline));
+    let mut warnings: Vec<String> = larger
+        .map(|trial| {
+            format!(
+                "{} uses {} where the baseline uses {}",
+                trial.name(),
+                text::count(gpus(trial), "GPU"),
+                gpus(baseline)
+            )
+        })
+        .collect();
+    let telemetry = results(situation).flat_map(|result| &result.rounds).filter_map(|round| round.telemetry.as_ref());
+    let throttled = telemetry.filter(|telemetry| telemetry.throttled_share > Some(MOST_THROTTLED_SHARE)).count();
+    if throttled > 0 {
+        warnings.push(format!(
+            "the GPUs were held back by heat or their power limit in {}",
+            text::count(throttled, "timed round")
+        ));
+    }
+    warnings
+}
