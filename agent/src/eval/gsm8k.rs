@@ -24,7 +24,10 @@ impl Evaluator<'_> {
                 })
                 .await;
             for (id, reply) in std::mem::take(&mut open).into_iter().zip(replies) {
-                let is_reasoning = reply.as_ref().is_ok_and(|done| done.has_reasoning || done.text.contains("<think>"));
+                // A chat template may open the reasoning itself, and then nothing in the reply shows it.
+                let is_reasoning = reply
+                    .as_ref()
+                    .is_ok_and(|done| api == Api::Chat || done.has_reasoning || done.text.contains("<think>"));
                 // If the context has no more room, the reply stays what it was: truncated.
                 if id < graded.len() && matches!(reply, Err(RequestError::Refused(400..500, _))) {
                     continue;

@@ -70,10 +70,15 @@ impl Run<'_> {
         let protocol = self.secrets.mask_launch(program).print().command;
         let files = files_under(&output);
         let read = |path: &PathBuf| std::fs::read_to_string(path).unwrap_or_default();
-        let documents = files.iter().filter(|path| path.extension().is_some_and(|ending| ending == "json")).map(read);
-        let scores = documents.chain([read(&printed)]).find_map(|text| {
-            json_documents(&text).map(|results| harness::scores(&results, &protocol)).find(|scores| !scores.is_empty())
-        });
+        let scores_in = |path: &PathBuf| {
+            json_documents(&read(path))
+                .map(|results| harness::scores(&results, &protocol))
+                .find(|scores| !scores.is_empty())
+        };
+        let documents = files.iter().filter(|path| path.extension().is_some_and(|ending| ending == "json"));
+        let by_file =
+            documents.filter_map(|path| Some((path.file_stem()?.to_string_lossy().into_owned(), scores_in(path)?)));
+        let scores = harness::merge(by_file.collect()).or_else(|| scores_in(&printed));
         let (name, ending) = (
             &program.argv[0],
             exit.as_ref().map_or_else(|_| format!("was stopped after timeouts.eval of {timeout}"), ToString::to_string),
@@ -81,7 +86,7 @@ impl Run<'_> {
         let Some(scores) = scores else {
             let last = log.last_line().map(|line| format!("; its last line was: {line}")).unwrap_or_default();
             return Ok(TaskRun::failed(format!(
-                "`{name}` {ending} without a score; it must write lm_eval's results or {{\"accuracy\": 0.9}} under {OUTPUT}, or print them{last}"
+                "`{name}` {ending} without a score; it must write lm_eval's results or a share like {{\"accuracy\": 0.9}} under {OUTPUT}, or print them{last}"
             )));
         };
         if !exit.is_ok_and(|exit| exit.is_success()) {

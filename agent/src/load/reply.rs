@@ -95,6 +95,8 @@ pub struct Reply<'a> {
     is_error_event: bool,
     timing: Timing,
     token_chunks: u32,
+    /// Those before the first with any output. Only the count of tokens tells whether they held one.
+    silent_openers: u32,
     /// When an empty chunk brought the finish reason. Only the count of tokens tells whether it held one.
     closed_at: Option<f64>,
     text: Vec<u8>,
@@ -117,6 +119,7 @@ impl<'a> Reply<'a> {
             is_error_event: false,
             timing: Timing::default(),
             token_chunks: 0,
+            silent_openers: 0,
             closed_at: None,
             text: Vec::new(),
             usage: None,
@@ -193,7 +196,11 @@ impl<'a> Reply<'a> {
             && delta.role.is_none()
             && !self.has_finish_reason
             && chunk.usage.is_none_or(has_counted_one);
-        if has_output || is_silent_token && reason.is_none() {
+        let (Length::Exactly(limit) | Length::AtMost(limit)) = self.length;
+        if self.token_chunks > limit.saturating_mul(10).saturating_add(1000) {
+            self.error = Some(format!("the stream does not end; the server must honour max_tokens of {limit}"));
+        } else if has_output || is_silent_token && reason.is_none() && self.token_chunks < limit {
+            self.silent_openers += u32::from(!has_output && self.silent_openers == self.token_chunks);
             self.token_chunk(at);
         } else if reason.is_some() {
             self.closed_at.get_or_insert(at);
@@ -252,6 +259,8 @@ impl<'a> Reply<'a> {
         {
             self.token_chunk(closed_at);
         }
+        let surplus = self.token_chunks.saturating_sub(output_tokens.max(1)).min(self.silent_openers);
+        self.timing.ttft += self.timing.gaps.drain(..surplus as usize).map(f64::from).sum::<f64>();
         match self.length {
             Length::Exactly(_) if counts.is_none() => {
                 return broken("the stream has no `usage`, and chunks are not tokens; the server must honour stream_options.include_usage".to_owned());
@@ -354,6 +363,7 @@ mod tests {
         let (silent, closing) =
             (r#"{"choices":[{"text":""}]}"#, r#"{"choices":[{"text":"","finish_reason":"length"}],USAGE}"#);
         assert_eq!(times(&[silent, TOKEN, closing, "[DONE]"]), (1.0, 3.0, 2));
+        assert_eq!(times(&[silent, TOKEN, TOKEN, TOKEN, silent, closing, "[DONE]"]), (2.0, 4.0, 2));
         assert_eq!(times(&[TOKEN, closing, "[DONE]"]), (1.0, 1.0, 0));
     }
 

@@ -99,7 +99,7 @@ impl Log {
 impl Inner {
     fn take(&mut self, lines: &str) {
         let mut kept = String::new();
-        for line in lines.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).map(without_controls) {
+        for line in lines.split(['\n', '\r']).map(without_controls).filter(|line| !line.trim().is_empty()) {
             self.summary.missing.retain(|expected| !line.contains(expected));
             let line = self.secrets.mask(&line);
             let shown = text::shorten(&line, SHOWN_LINE_CHARS);

@@ -211,6 +211,28 @@ fn a_result_from_a_server_outage_is_delivered_once_even_by_the_agents_next_run()
     );
 }
 
+/// The fixture holds a session that won, and one whose server was killed during the search.
+#[test]
+fn a_database_of_the_first_schema_opens_whole() {
+    let scratch = Scratch::new();
+    scratch.write("server/warmlap.db", include_bytes!("../fixtures/schema-1.db"));
+    let fleet = Fleet::start(scratch);
+    let sessions = fleet.get("/sessions");
+    let [unfinished, finished] = [0, 1].map(|index| sessions["items"][index]["id"].as_str().unwrap());
+
+    let report = fleet.cli(&["report", finished, "--json"]).run().json(0);
+    assert_eq!(
+        [&report["verdict"], &report["best"]["name"], &report["best"]["accuracy"]["task"]],
+        ["validated_win", "fast", "gsm8k"]
+    );
+    fleet.cli(&["cancel", unfinished]).run();
+    let report = fleet.await_report(unfinished);
+    assert_eq!(
+        [&report["stop_reason"], &report["baseline"]["outcome"], &report["variants"][0]["failure_class"]],
+        ["cancelled", "measured", "out_of_memory"]
+    );
+}
+
 #[test]
 fn a_killed_or_stopped_agents_block_is_charged_and_tried_again() {
     for signal in [Signal::KILL, Signal::TERM] {

@@ -90,14 +90,19 @@ pub fn read(source: impl BufRead, limit: u32) -> Result<Vec<Question>, Problem> 
             return Err(record
                 .problem(format!("the questions may take at most {} MiB; set a lower limit", MOST_KEPT_BYTES >> 20)));
         }
-        questions
-            .push(Question { question, answer: answer.rsplit(MARKER).next().unwrap_or_default().trim().to_owned() });
+        questions.push(Question { question, answer: final_answer(&answer) });
     }
     if questions.is_empty() {
         Err(Problem::new("it has no questions; give JSON objects with `question` and `answer`"))
     } else {
         Ok(questions)
     }
+}
+
+/// Spreadsheets and data frames write the number 18 as `18.0`.
+fn final_answer(written: &str) -> String {
+    let answer = written.rsplit(MARKER.trim_end()).next().unwrap_or_default().trim();
+    answer.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok()).unwrap_or(answer).to_owned()
 }
 
 /// What came back for one question.
@@ -152,10 +157,10 @@ impl Question {
             Ok(reply) => reply,
             Err(error) => return Graded { reply: error, ..graded },
         };
-        let (answer, has_ended) = own_answer(&reply.text, settings.api);
-        let is_unfinished = reply.is_cut_off && !has_ended;
         let expected = normalise(&self.answer);
         let is_numeric = expected.chars().all(|c| c.is_ascii_digit() || "-.".contains(c));
+        let (answer, has_ended) = own_answer(&reply.text, settings.api, is_numeric);
+        let is_unfinished = reply.is_cut_off && !has_ended;
         let marked = if is_numeric {
             marked_number(answer)
         } else {
@@ -168,19 +173,19 @@ impl Question {
             () => marked.or(answer.lines().rfind(|line| !line.trim().is_empty())),
         };
         let is_expected = |found: &str| normalise(found) == expected;
-        let mentions = |line: &str| {
-            let words = |text: &str| {
-                normalise(text)
-                    .split(|c: char| !c.is_alphanumeric())
-                    .filter(|word| !word.is_empty())
-                    .map(|word| format!(" {word} "))
-                    .collect::<String>()
+        // Case matters for a single letter, or every "a" would be the choice A.
+        let concludes = |line: &str| {
+            let line = line.trim_end_matches(['.', '*', '!', ')', ' ']);
+            let before = if expected.len() == 1 {
+                line.strip_suffix(&self.answer).map(str::to_owned)
+            } else {
+                normalise(line).strip_suffix(&expected).map(str::to_owned)
             };
-            !is_numeric && !words(&expected).is_empty() && words(line).contains(&words(&expected))
+            !is_numeric && marked.is_none() && before.is_some_and(|before| before.ends_with([' ', '*', '(']))
         };
         graded.scores = ByFilter {
             strict_match: marked.is_some_and(is_expected),
-            flexible_extract: last.is_some_and(|found| is_expected(found) || mentions(found)),
+            flexible_extract: last.is_some_and(|found| is_expected(found) || concludes(found)),
         };
         graded.extracted = if settings.filter == Filter::StrictMatch { marked } else { last }.map(str::to_owned);
         graded.mark = match graded.extracted {
@@ -194,12 +199,17 @@ impl Question {
 }
 
 /// A reply without its reasoning or any question that it went on to invent, and whether it got that far.
-fn own_answer(reply: &str, api: Api) -> (&str, bool) {
+fn own_answer(reply: &str, api: Api, is_numeric: bool) -> (&str, bool) {
     let answer = reply.rsplit("</think>").next().unwrap_or(reply);
     let answer = answer.split("<think>").next().unwrap_or(answer);
     // A chat model may start by repeating the question that it was asked.
     let stops = STOPS.iter().flat_map(|stop| answer.match_indices(stop)).map(|(at, _)| at);
-    let end = stops.filter(|&at| api == Api::Completions || answer[..at].contains(|c: char| c.is_ascii_digit())).min();
+    let end = stops
+        .filter(|&at| {
+            api == Api::Completions
+                || answer[..at].contains(if is_numeric { char::is_numeric } else { char::is_alphanumeric })
+        })
+        .min();
     (&answer[..end.unwrap_or(answer.len())], end.is_some())
 }
 
@@ -303,7 +313,14 @@ mod tests {
     fn a_chat_reply_may_repeat_the_question_and_an_answer_may_be_words() {
         assert_eq!(grade("12", "Question: 3 times 4?\nAnswer: #### 12", Api::Chat, false), (Mark::Right, true));
         assert_eq!(grade("New York", "#### new york.", Api::Completions, false), (Mark::Right, true));
-        assert_eq!(grade("New York", "It is New York, I think", Api::Completions, false), (Mark::Unparsed, true));
+        assert_eq!(grade("New York", "I think it is New York.", Api::Completions, false), (Mark::Unparsed, true));
+        assert_eq!(grade("Paris", "Paris\n\nQuestion: Italy?\nAnswer: Rome", Api::Chat, false), (Mark::Unparsed, true));
+        assert_eq!(grade("so\n####18.0", "#### 18", Api::Chat, false), (Mark::Right, true));
+        for (answer, reply) in
+            [("A", "It is a bit unclear, a"), ("no", "I have no idea, but yes"), ("1/2", "#### -1/2")]
+        {
+            assert!(!grade(answer, reply, Api::Chat, false).1, "{reply}");
+        }
         assert_eq!(grade("York", "#### Yorkshire", Api::Completions, false), (Mark::Wrong, false));
     }
 }

@@ -44,6 +44,22 @@ pub fn scores(results: &Value, protocol: &str) -> Vec<Score> {
     scores
 }
 
+/// The scores of all result files. Where there are several, a plain score is named after its file.
+pub fn merge(by_file: Vec<(String, Vec<Score>)>) -> Option<Vec<Score>> {
+    let are_several = by_file.len() > 1;
+    let named = by_file.into_iter().flat_map(|(file, scores)| {
+        let name = move |score: Score| {
+            if are_several && !score.name.contains(' ') {
+                Score { name: format!("{file} {}", score.name), ..score }
+            } else {
+                score
+            }
+        };
+        scores.into_iter().map(name)
+    });
+    Some(named.collect::<Vec<_>>()).filter(|scores| !scores.is_empty())
+}
+
 /// Puts the wanted score first. `samples` gives the rows of a task's `--log_samples` file.
 pub fn task_run(mut scores: Vec<Score>, wanted: Option<&str>, samples: impl FnOnce(&str) -> Vec<Value>) -> TaskRun {
     let Some(position) = scores.iter().position(|score| wanted.is_none_or(|wanted| score.name.contains(wanted))) else {
@@ -105,6 +121,16 @@ mod tests {
             (Some(2), "5-shot; lm_eval", 2)
         );
         assert!(task_run(scores(&results, ""), Some("bleu"), rows).error.unwrap().contains("qa exact_match,strict"));
+    }
+
+    #[test]
+    fn every_result_file_counts() {
+        let file = |name: &str| (name.to_owned(), scores(&json!({"accuracy": 0.9}), ""));
+        let names = |files| Vec::from_iter(merge(files).unwrap().into_iter().map(|score| score.name));
+        assert_eq!(
+            (names(vec![file("a"), file("b")]), names(vec![file("a")])),
+            (vec!["a accuracy".into(), "b accuracy".into()], vec!["accuracy".into()])
+        );
     }
 
     #[test]

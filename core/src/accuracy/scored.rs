@@ -1,12 +1,15 @@
 //! A task with a score, and the gate that compares two runs of it question by question.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::Finding;
 use crate::stats::{chance_of_losing, chance_of_unpaired_drop, wilson_interval};
+
+/// What the paired test needs before it rejects anything in a validation.
+const FEWEST_LOSSES: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,25 +90,41 @@ impl TaskRun {
         })
     }
 
-    /// Rejected when the drop exceeds `max_drop`, and chance would give it less often than `level`.
+    /// The gate's score, and the first score of each other task that a command ran.
+    fn gated(&self) -> Vec<&Score> {
+        let mut tasks = HashSet::new();
+        self.scores.iter().filter(|score| tasks.insert(score.name.split_once(' ').map(|(task, _)| task))).collect()
+    }
+
+    /// Rejected when any task drops by more than `max_drop`, and chance would give that less often than `level`.
     pub fn judge(&self, baseline: &Self, max_drop: f64, level: f64) -> Finding {
-        let Some((ours, theirs)) =
-            self.headline().zip(baseline.headline()).filter(|(ours, theirs)| ours.name == theirs.name)
-        else {
-            return Finding {
-                passed: false,
-                reason: "it has no score that can be compared with the baseline's".to_owned(),
+        let gated = baseline.gated();
+        let findings = gated.iter().enumerate().map(|(index, theirs)| {
+            // A run that stopped early has a score too, of other questions.
+            let Some(ours) =
+                self.scores.iter().find(|ours| ours.name == theirs.name && ours.questions == theirs.questions)
+            else {
+                return Finding {
+                    passed: false,
+                    reason: format!("it has no {} on the same questions as the baseline", theirs.name),
+                };
             };
-        };
-        let (chance, evidence) = match (self.changes(baseline), ours.questions.zip(theirs.questions)) {
-            (Some((lost, gained)), _) => {
-                (chance_of_losing(lost, gained), format!(", with {lost} answers lost and {gained} gained"))
+            let (chance, evidence) = match (self.changes(baseline).filter(|_| index == 0), ours.questions) {
+                (Some((lost, gained)), _) => {
+                    (chance_of_losing(lost, gained), format!(", with {lost} answers lost and {gained} gained"))
+                }
+                (None, Some(n)) => (chance_of_unpaired_drop((theirs.score, n), (ours.score, n)), String::new()),
+                (None, None) => (0.0, String::new()),
+            };
+            let is_worse = theirs.score - ours.score > max_drop + 1e-9 && chance < level / gated.len() as f64;
+            Finding {
+                passed: !is_worse,
+                reason: format!("{ours} against the baseline's {:.3}{evidence}", theirs.score),
             }
-            (None, Some((n, m))) => (chance_of_unpaired_drop((theirs.score, m), (ours.score, n)), String::new()),
-            (None, None) => (0.0, String::new()),
-        };
-        let is_worse = theirs.score - ours.score > max_drop + 1e-9 && chance < level;
-        Finding { passed: !is_worse, reason: format!("{ours} against the baseline's {:.3}{evidence}", theirs.score) }
+        });
+        findings
+            .min_by_key(|finding| finding.passed)
+            .unwrap_or(Finding { passed: false, reason: "the baseline has no score".to_owned() })
     }
 
     /// The answers lost and gained, if both runs marked the same questions.
@@ -127,9 +146,14 @@ impl TaskRun {
             return Vec::new();
         };
         let mut caveats = Vec::new();
-        // The paired test needs six lost answers to reject anything.
-        if *score < 0.05 || questions.is_some_and(|questions| score * (questions as f64) < 6.0) {
+        let right = questions.map(|questions| score * questions as f64);
+        if *score < 0.05 || right.is_some_and(|right| right < FEWEST_LOSSES) {
             caveats.push(format!("the baseline scores only {score:.3} on {name}, which leaves too little to lose, so that task is useless as a gate"));
+        } else if let Some(questions) = questions.filter(|&questions| questions < 100) {
+            caveats.push(format!(
+                "with {questions} questions, {name} may not see a loss under {:.0} points; ask more",
+                100.0 * FEWEST_LOSSES / questions as f64
+            ));
         }
         if self.marks.is_empty() {
             caveats.push("the accuracy command gives no per-question results, so only totals are compared; with lm_eval, add --log_samples".to_owned());
@@ -198,8 +222,22 @@ mod tests {
     }
 
     #[test]
+    fn every_task_of_a_command_is_gated_on_the_same_questions() {
+        let two = |second, questions| TaskRun {
+            scores: vec![
+                Score::new("arc acc", 0.9, Some(200), ""),
+                Score::new("gsm8k exact", second, Some(questions), ""),
+            ],
+            ..TaskRun::default()
+        };
+        let passes = |second, questions| two(second, questions).judge(&two(0.9, 200), 0.01, 0.025).passed;
+        assert_eq!([passes(0.89, 200), passes(0.5, 200), passes(1.0, 3)], [true, false, false]);
+    }
+
+    #[test]
     fn a_baseline_near_zero_is_called_useless() {
         assert!(run(&[[true; 2], [false; 2]].concat()).caveats()[0].contains("useless as a gate"));
-        assert_eq!(run(&[true; 20]).caveats(), [""; 0]);
+        assert!(run(&[true; 20]).caveats()[0].contains("under 40 points"));
+        assert_eq!(run(&[true; 200]).caveats(), [""; 0]);
     }
 }

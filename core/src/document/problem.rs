@@ -110,6 +110,7 @@ impl serde::de::Error for Problem {
             Unexpected::Seq => "a list".to_owned(),
             Unexpected::Map => "keys and values".to_owned(),
             Unexpected::Unit => "nothing".to_owned(),
+            Unexpected::Str(written) if written.parse::<f64>().is_ok() => format!("`{written}` in quotes"),
             Unexpected::Str(written) => format!("`{}`", text::shorten(written, 60)),
             other => other.to_string(),
         };

@@ -44,11 +44,14 @@ fn about_accuracy(situation: &Situation<'_>, baseline: &Trial<'_>, candidate: Op
         let (correct, probes) = (parity.correct, parity.probes);
         warnings.push(format!("the baseline gets only {correct} of {probes} easy answers right, so parity shows only that variants answer as it does"));
     }
-    let passed = candidate
-        .and_then(|entry| Some((&entry.name, entry.accuracy.as_ref().filter(|accuracy| accuracy.passed)?.score?)));
-    if let Some(((name, ours), theirs)) =
-        passed.zip(*score).filter(|((_, ours), theirs)| theirs - ours > settings.max_drop + 1e-9)
-    {
+    let others = situation.trials.iter().filter(|trial| candidate.is_none_or(|entry| entry.name != trial.name()));
+    let judged = others
+        .map(|trial| (trial.name(), &trial.assessment.accuracy))
+        .chain(candidate.map(|entry| (entry.name.as_str(), &entry.accuracy)));
+    let passed = judged.filter_map(|(name, accuracy)| {
+        Some((name, accuracy.as_ref().filter(|accuracy| accuracy.passed)?.score?, (*score)?))
+    });
+    for (name, ours, theirs) in passed.filter(|(_, ours, theirs)| theirs - ours > settings.max_drop + 1e-9) {
         warnings.push(format!(
             "{name} scores {ours:.3} on {} against the baseline's {theirs:.3}: more than max_drop, but too few answers to tell from chance",
             settings.name

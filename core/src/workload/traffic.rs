@@ -10,6 +10,8 @@ use crate::document::{Problem, plain_text};
 
 /// What is held in memory of any file, however large.
 const MOST_KEPT_BYTES: usize = 128 << 20;
+/// What a parsed message takes beyond its text.
+const MESSAGE_BYTES: usize = 512;
 const MOST_TOKENS: u32 = 1 << 24;
 
 /// Rounds take different entries while the file has them, so that not even a cache of outputs helps.
@@ -54,11 +56,16 @@ pub fn read(source: impl BufRead, wanted: Wanted) -> Result<Vec<Entry>, Problem>
     for record in Records::new(source) {
         let record = record?;
         let Some(entry) = Entry::read(&record, wanted)? else { continue };
+        if entry.timestamp_ms.is_none() && entries.first().is_some_and(|first: &Entry| first.timestamp_ms.is_some()) {
+            return Err(record.problem(
+                "the entries above have a `timestamp` in milliseconds, and this one has none or no number; correct it",
+            ));
+        }
         kept_bytes += size_of::<Entry>()
-            + if record.get(&["conversations"]).is_some() {
-                entry.input_tokens() as usize * BYTES_PER_TOKEN
-            } else {
-                record.bytes
+            + match &entry.input {
+                Input::Prompt(text) => text.len(),
+                Input::Messages(messages) => record.bytes + messages.len() * MESSAGE_BYTES,
+                Input::Blocks { ids, .. } => size_of_val(ids.as_slice()),
             };
         if kept_bytes > MOST_KEPT_BYTES && entries.len() < wanted.requests {
             let (limit, fitting) = (MOST_KEPT_BYTES >> 20, entries.len());
@@ -76,7 +83,7 @@ pub fn read(source: impl BufRead, wanted: Wanted) -> Result<Vec<Entry>, Problem>
     }
     if entries.is_empty() {
         return Err(Problem::new(
-            "it has no usable entry; give JSON objects with `prompt`, `messages`, `conversations` or `input_length`",
+            "it has no usable entry; give JSON objects with `prompt`, `messages` or `input_length`, or `conversations` with a question and a reply of 4 to 1,024 tokens",
         ));
     }
     if entries.iter().all(|entry| entry.timestamp_ms.is_some()) {
@@ -92,6 +99,11 @@ pub fn check(entries: &[Entry], workload: &Workload) -> Result<(), String> {
             "replaying needs a `timestamp` in milliseconds on every entry; add them, or give a rate or a concurrency"
                 .to_owned(),
         ),
+        Some(Pace::Trace(_))
+            if entries.iter().all(|entry| entry.timestamp_ms.is_some_and(|at| (1.5e9..2.5e9).contains(&at))) =>
+        {
+            Err("the timestamps look like seconds since 1970; give them in milliseconds".to_owned())
+        }
         Some(Pace::Trace(_)) if entries.len() < workload.requests as usize => {
             Err(format!("the trace has only {} entries; set requests to at most that", entries.len()))
         }
@@ -122,7 +134,12 @@ impl Entry {
         let number = |keys: &[&str], is_valid: fn(f64) -> bool, rule: &str| {
             let read = |value: &Value| {
                 let number = plain_text(value).trim().parse().ok().filter(|&number| is_valid(number));
-                number.ok_or_else(|| record.problem(format!("`{}` is {value}; give {rule}", keys[0])))
+                number.ok_or_else(|| {
+                    record.problem(format!(
+                        "`{}` is {value}; give {rule}",
+                        keys.iter().find(|key| record.get(&[key]).is_some()).unwrap_or(&keys[0])
+                    ))
+                })
             };
             record.get(keys).map(read).transpose()
         };
@@ -159,7 +176,11 @@ impl Entry {
     /// The first question and its reply, within the bounds that `vllm bench serve` applies.
     fn first_exchange(turns: &Value, wanted: Wanted) -> Option<Self> {
         let text = |turn: &Value| turn.get("value").or(turn.get("content"))?.as_str().map(str::to_owned);
-        let is_user = |turn: &Value| ["from", "role"].iter().any(|key| turn[key] == "human" || turn[key] == "user");
+        let is_user = |turn: &Value| {
+            ["from", "role"]
+                .iter()
+                .any(|key| ["human", "user"].contains(&plain_text(&turn[key]).to_lowercase().as_str()))
+        };
         let mut exchange = turns.as_array()?.iter().skip_while(|turn| !is_user(turn));
         let (prompt, reply) = (text(exchange.next()?)?, text(exchange.next()?)?);
         let (input, output) = (estimate_tokens(&prompt), estimate_tokens(&reply));
@@ -229,6 +250,12 @@ mod tests {
             let problem = read(format!("{{\"prompt\": \"p\"}}\n{entry}").as_bytes(), TEN).unwrap_err();
             assert!(problem.line == Some(2) && problem.message.contains(cause), "{problem}");
         }
+    }
+
+    #[test]
+    fn one_bad_timestamp_does_not_turn_a_replay_into_something_else() {
+        let text = "{\"prompt\": \"p\", \"timestamp\": 0}\n{\"prompt\": \"p\", \"timestamp\": \"1,000\"}";
+        assert_eq!(read(text.as_bytes(), TEN).unwrap_err().line, Some(2));
     }
 
     #[test]
