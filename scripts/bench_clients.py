@@ -63,6 +63,8 @@ LOADS = {
     "closed loop": Load(ttft_ms=50, tpot_ms=8, osl=16, concurrency=8, requests=80),
     "open loop": Load(ttft_ms=50, tpot_ms=8, osl=16, concurrency=0, requests=80, rate=50),
 }
+# Many streams too, since a client may trade precision for CPU there.
+TIMED = ("closed loop", "paced", "open loop")
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,7 @@ def measure(rig: Rig, loads: dict[str, Load], turns: list[str]) -> dict[str, Fig
 
     for client in turns:
         # These come first, so that no run whose CPU counts starts from cold caches.
-        for loop in ("closed loop", "open loop") if client == WARMLAP else ("closed loop",):
+        for loop in TIMED if client == WARMLAP else TIMED[:2]:
             result = rig.run(client, loads[loop]).result
             record(f"TTFT, {loop}", client, result["median_ttft_ms"])
             record(f"TPOT, {loop}", client, result["median_tpot_ms"])
@@ -205,7 +207,7 @@ def print_table(figures: dict[str, Figures], loads: dict[str, Load], overhead_ms
         ),
         ("Peak RSS, wide (MB)", figures["wide"], 0, "under 150", ours["wide"] < 150),
     ]
-    for loop in ("closed loop", "open loop"):
+    for loop in TIMED:
         for name, known in ((f"TTFT, {loop}", loads[loop].ttft_ms), (f"TPOT, {loop}", loads[loop].tpot_ms)):
             is_close = abs(ours[name] - known) <= max(1, known / 100)
             rows.append((f"Median {name} (ms)", figures[name], 2, f"within 1 ms or 1% of {known}", is_close))

@@ -1,15 +1,14 @@
 //! A minimal HTTP/1.1 client.
 //!
 //! A general client hands each chunk from a connection task to the caller's, which doubles the wake-ups per token.
-//! Here a read goes straight from the socket to the parser. Each request gets its own connection, opened before
-//! its clock starts, so none can meet a socket that the server has closed as idle.
+//! Here a read goes straight from the socket to the parser.
 
 use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
 use std::ops::ControlFlow;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, ready};
 use std::time::Duration;
 
@@ -39,12 +38,17 @@ pub struct Origin {
     url: String,
     path_prefix: String,
     headers: String,
+    /// Whether it leaves a connection open after a stream, once that has been seen.
+    pub(super) keeps_open: Arc<OnceLock<bool>>,
 }
 
 trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
-pub struct Connection(Box<dyn Socket>);
+pub struct Connection {
+    socket: Box<dyn Socket>,
+    response: Response,
+}
 
 impl Origin {
     /// The URL may end in `/v1` or in a whole endpoint, as people copy it.
@@ -55,7 +59,7 @@ impl Origin {
         let tls = (url.scheme() == "https")
             .then(|| anyhow::Ok((tls_connector()?, host.trim_matches(['[', ']']).to_owned().try_into()?)));
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        let mut headers = format!("Host: {host}{port}\r\nUser-Agent: warmlap\r\nConnection: close\r\n");
+        let mut headers = format!("Host: {host}{port}\r\nUser-Agent: warmlap\r\n");
         match api_key {
             Some(key) if key.contains(char::is_control) => bail!("the API key has a control character; remove it"),
             Some(key) => headers += &format!("Authorization: Bearer {key}\r\n"),
@@ -70,6 +74,7 @@ impl Origin {
             url: format!("{}://{host}{port}{path_prefix}", url.scheme()),
             path_prefix,
             headers,
+            keeps_open: Arc::default(),
         })
     }
 
@@ -95,11 +100,12 @@ impl Origin {
         let connect = async {
             let stream = TcpStream::connect(self.addresses.as_slice()).await?;
             stream.set_nodelay(true)?;
-            Ok(Connection(match &self.tls {
+            let socket: Box<dyn Socket> = match &self.tls {
                 // Boxed, or every stream's task would be as large as a handshake.
                 Some((connector, name)) => Box::new(Box::pin(connector.connect(name.clone(), stream)).await?),
                 None => Box::new(stream),
-            }))
+            };
+            Ok(Connection { socket, response: Response::default() })
         };
         tokio::time::timeout(CONNECT_TIMEOUT, connect).await?
     }
@@ -137,32 +143,47 @@ fn tls_connector() -> Result<TlsConnector, rustls::Error> {
 
 impl Connection {
     pub async fn send(&mut self, request: &[u8]) -> io::Result<()> {
-        self.0.write_all(request).await?;
-        self.0.flush().await
+        self.response = Response::default();
+        self.socket.write_all(request).await?;
+        self.socket.flush().await
     }
 
-    /// Gives `take` the status and each piece of the body, after calling `on_read` once per read.
+    /// Gives `take` the status and each piece of the body until it has had enough, calling `on_read` before each read's.
     pub async fn receive(
         &mut self,
         mut take: impl FnMut(u16, &[u8]) -> ControlFlow<()>,
         mut on_read: impl FnMut(),
     ) -> io::Result<()> {
-        let mut response = Response::default();
+        let mut is_enough = false;
         std::future::poll_fn(|context| {
             READ_BUFFER.with_borrow_mut(|buffer| {
-                loop {
+                while !is_enough && !self.response.is_complete() {
                     let mut buffer = ReadBuf::new(buffer);
-                    match ready!(Pin::new(&mut self.0).poll_read(context, &mut buffer)) {
+                    match ready!(Pin::new(&mut self.socket).poll_read(context, &mut buffer)) {
                         // Many servers close TLS without saying so; the framing tells whether anything is missing.
                         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Poll::Ready(Err(error)),
-                        _ if buffer.filled().is_empty() => return Poll::Ready(response.end()),
+                        _ if buffer.filled().is_empty() => return Poll::Ready(self.response.end()),
                         _ => on_read(),
                     }
-                    if response.feed(buffer.filled(), &mut take)?.is_break() {
-                        return Poll::Ready(Ok(()));
-                    }
+                    self.response.feed(buffer.filled(), &mut |status, data| {
+                        is_enough = is_enough || take(status, data).is_break()
+                    })?;
                 }
+                Poll::Ready(Ok(()))
             })
+        })
+        .await
+    }
+
+    /// Reads what is left of the response, and returns whether another request may follow it.
+    pub async fn finish(&mut self) -> bool {
+        self.response.keeps_alive && self.receive(|_, _| ControlFlow::Continue(()), || ()).await.is_ok()
+    }
+
+    /// Whether the server has neither closed the connection nor sent anything more.
+    pub async fn is_quiet(&mut self) -> bool {
+        std::future::poll_fn(|context| {
+            Poll::Ready(Pin::new(&mut self.socket).poll_read(context, &mut ReadBuf::new(&mut [0])).is_pending())
         })
         .await
     }

@@ -5,9 +5,11 @@ mod driver;
 mod feed;
 mod http;
 mod outcome;
+mod pool;
 mod reply;
 mod response;
 mod round;
+mod thread;
 mod vocabulary;
 
 use std::sync::Arc;

@@ -29,6 +29,8 @@ pub struct Outcome {
     pub most_in_flight: usize,
     /// Of the thread that read the streams.
     pub cpu_seconds: f64,
+    /// For how long that thread had streams to read and no core.
+    pub starved_seconds: f64,
     /// How late each request of an open loop was let go.
     pub lags: Vec<f64>,
 }
@@ -79,9 +81,11 @@ impl Outcome {
     pub fn strain(&self) -> Option<&'static str> {
         let mut lags = self.lags.clone();
         lags.sort_unstable_by(f64::total_cmp);
-        if self.seconds >= SHORTEST_JUDGED_SECONDS && self.cpu_seconds > MOST_BUSY_SHARE * self.seconds {
+        if self.seconds >= SHORTEST_JUDGED_SECONDS
+            && self.cpu_seconds + self.starved_seconds > MOST_BUSY_SHARE * self.seconds
+        {
             Some(
-                "the client was the bottleneck: its thread was over 80% busy, so the server may be faster than these figures",
+                "the client was the bottleneck: its thread was busy or waiting for a core over 80% of the time, so the server may be faster than these figures",
             )
         } else if percentile(&lags, 90.0).is_some_and(|lag| lag > MOST_LAG_SECONDS) {
             Some(
@@ -123,6 +127,9 @@ mod tests {
             .strain()
         };
         assert_eq!(strain(0.5, 2), None);
+        assert!(
+            Outcome { seconds: 1.0, cpu_seconds: 0.2, starved_seconds: 0.7, ..Outcome::default() }.strain().is_some()
+        );
         assert!(strain(0.9, 0).unwrap().contains("busy") && strain(0.1, 20).unwrap().contains("late"));
     }
 }

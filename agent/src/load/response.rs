@@ -1,13 +1,13 @@
 //! Takes an HTTP/1.1 response apart as it arrives, wherever its reads split.
 
 use std::io;
-use std::ops::ControlFlow;
 
 const LARGEST_HEAD: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Response {
     status: u16,
+    pub keeps_alive: bool,
     state: State,
 }
 
@@ -21,6 +21,10 @@ enum State {
         is_past_digits: bool,
     },
     Chunk(u64),
+    /// After the last chunk, until an empty line.
+    Trailers {
+        is_line_empty: bool,
+    },
 }
 
 impl Default for State {
@@ -36,31 +40,30 @@ fn malformed(what: impl std::fmt::Display) -> io::Error {
 }
 
 impl Response {
-    /// Breaks when the body is complete, or when `take` does.
-    pub fn feed(
-        &mut self,
-        mut data: &[u8],
-        take: &mut impl FnMut(u16, &[u8]) -> ControlFlow<()>,
-    ) -> io::Result<ControlFlow<()>> {
+    pub fn is_complete(&self) -> bool {
+        matches!(self.state, State::Sized(0))
+    }
+
+    /// Gives `take` the status and each piece of the body in `data`.
+    pub fn feed(&mut self, mut data: &[u8], take: &mut impl FnMut(u16, &[u8])) -> io::Result<()> {
         while let [byte, rest @ ..] = data {
             match &mut self.state {
+                State::Sized(0) => break,
                 State::Head(head) => {
                     let before = head.len();
                     head.extend_from_slice(data);
-                    let Some((length, status, body)) = parse_head(head)? else { break };
-                    (self.status, self.state, data) = (status, body, &data[length - before..]);
-                    if status >= 200 && take(status, &[]).is_break() || matches!(self.state, State::Sized(0)) {
-                        return Ok(ControlFlow::Break(()));
+                    let Some((length, after_head)) = parse_head(head)? else { break };
+                    (*self, data) = (after_head, &data[length - before..]);
+                    if self.status >= 200 {
+                        take(self.status, &[]);
                     }
                 }
-                State::UntilClose => return Ok(take(self.status, data)),
+                State::UntilClose => take(self.status, std::mem::take(&mut data)),
                 State::Sized(left) | State::Chunk(left) => {
                     let (piece, rest) = data.split_at(data.len().min(usize::try_from(*left).unwrap_or(usize::MAX)));
                     *left -= piece.len() as u64;
                     data = rest;
-                    if take(self.status, piece).is_break() || matches!(self.state, State::Sized(0)) {
-                        return Ok(ControlFlow::Break(()));
-                    }
+                    take(self.status, piece);
                     if matches!(self.state, State::Chunk(0)) {
                         self.state = NEXT_CHUNK;
                     }
@@ -73,22 +76,30 @@ impl Response {
                                 so_far.unwrap_or(0).checked_mul(16).ok_or_else(|| malformed("a chunk is too large"))?;
                             *size = Some(shifted + u64::from(digit));
                         }
-                        (None, Some(0)) if *byte == b'\n' => return Ok(ControlFlow::Break(())),
+                        (None, Some(0)) if *byte == b'\n' => self.state = State::Trailers { is_line_empty: true },
                         (None, Some(size)) if *byte == b'\n' => self.state = State::Chunk(size),
                         (None, Some(_)) => *is_past_digits = true,
                         (None, None) if b"\r\n".contains(byte) => {}
                         (None, None) => return Err(malformed("a chunk has no size")),
                     }
                 }
+                State::Trailers { is_line_empty } => {
+                    data = rest;
+                    match byte {
+                        b'\n' if *is_line_empty => self.state = State::Sized(0),
+                        b'\r' => {}
+                        _ => *is_line_empty = *byte == b'\n',
+                    }
+                }
             }
         }
-        Ok(ControlFlow::Continue(()))
+        Ok(())
     }
 
     /// The connection has closed.
     pub fn end(&self) -> io::Result<()> {
         let when = match self.state {
-            State::UntilClose => return Ok(()),
+            State::UntilClose | State::Sized(0) | State::Trailers { .. } => return Ok(()),
             State::Head(_) => "without an answer",
             _ => "in the middle of its answer",
         };
@@ -96,8 +107,8 @@ impl Response {
     }
 }
 
-/// The head's length, its status and what follows it, once it is complete.
-fn parse_head(bytes: &[u8]) -> io::Result<Option<(usize, u16, State)>> {
+/// The head's length and the response after it, once it is complete.
+fn parse_head(bytes: &[u8]) -> io::Result<Option<(usize, Response)>> {
     let mut headers = [httparse::EMPTY_HEADER; 100];
     let mut head = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(length) = head.parse(bytes).map_err(malformed)? else {
@@ -116,7 +127,9 @@ fn parse_head(bytes: &[u8]) -> io::Result<Option<(usize, u16, State)>> {
         (_, Some(length)) => State::Sized(length.trim().parse().map_err(malformed)?),
         _ => State::UntilClose,
     };
-    Ok(Some((length, status, body)))
+    let will_close = header("connection").is_some_and(|value| value.to_ascii_lowercase().contains("close"));
+    let keeps_alive = head.version == Some(1) && !will_close && !matches!(body, State::UntilClose);
+    Ok(Some((length, Response { status, keeps_alive, state: body })))
 }
 
 #[cfg(test)]
@@ -128,13 +141,10 @@ mod tests {
         let mut take = |code, data: &[u8]| {
             status = code;
             body.extend_from_slice(data);
-            ControlFlow::Continue(())
         };
-        let mut reads = wire.as_bytes().chunks(read_size).map(|data| response.feed(data, &mut take));
-        match reads.find(|flow| !matches!(flow, Ok(ControlFlow::Continue(())))) {
-            Some(flow) => flow.map(drop)?,
-            None => response.end()?,
-        }
+        wire.as_bytes().chunks(read_size).try_for_each(|data| response.feed(data, &mut take))?;
+        response.end()?;
+        assert_eq!(response.is_complete(), response.keeps_alive);
         Ok((status, String::from_utf8(body).unwrap()))
     }
 

@@ -5,15 +5,15 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::time::{ClockId, clock_gettime};
-use tokio::task::{JoinSet, LocalSet};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use warmlap_core::units::Span;
 
 use super::feed::{self, Item};
 use super::outcome::{Outcome, Record};
+use super::pool::Pool;
 use super::reply::{Completed, Reply, RequestError};
-use super::{OnProgress, Request, Target};
+use super::{OnProgress, Request, Target, thread};
 
 /// Even where failures are tolerated, a server that stays silent for this many timeouts in a row is given up.
 const MOST_SILENCES: u32 = 3;
@@ -61,21 +61,21 @@ impl Round {
         self.interrupt = self.interrupt.child_token();
         let _end_on_drop = self.interrupt.clone().drop_guard();
         let thread = tokio::task::spawn_blocking(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            LocalSet::new().block_on(&runtime.expect("a runtime needs only two descriptors"), self.drive())
+            thread::runtime().expect("a runtime needs only two descriptors").block_on(self.drive())
         });
         thread.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
     async fn drive(self) -> Outcome {
         let (began, mut feed) = feed::start(self.total, self.most_in_flight, self.schedule, self.build).await;
-        let cpu_before = thread_cpu();
-        let in_flight = self.target.origins.iter().map(|_| Cell::new(0)).collect();
-        let shared = Rc::new(Shared { target: self.target, began, in_flight, last_token: Cell::new(began) });
+        let busy_before = thread::busy_seconds();
+        let pools = self.target.origins.iter().cloned().map(Pool::new).collect();
+        let shared = Rc::new(Shared { target: self.target, began, pools, last_token: Cell::new(began) });
         let mut outcome = Outcome { records: Vec::with_capacity(self.total), ..Outcome::default() };
         let mut running = JoinSet::new();
         let mut silent_since = None;
         while outcome.records.len() < self.total {
+            thread::set_streams(running.len());
             let record: Record = tokio::select! {
                 biased;
                 () = self.interrupt.cancelled() => break,
@@ -100,22 +100,18 @@ impl Round {
             }
         }
         outcome.seconds = began.elapsed().as_secs_f64();
-        outcome.cpu_seconds = thread_cpu() - cpu_before;
+        let busy = thread::busy_seconds();
+        [outcome.cpu_seconds, outcome.starved_seconds] = [0, 1].map(|kind| busy[kind] - busy_before[kind]);
         outcome.records.sort_by_key(|record| record.index);
         outcome
     }
-}
-
-fn thread_cpu() -> f64 {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 struct Shared {
     target: Target,
     began: Instant,
     /// By instance.
-    in_flight: Vec<Cell<usize>>,
+    pools: Vec<Pool>,
     /// On any stream. A request may wait long in a busy server's queue without anything being wrong.
     last_token: Cell<Instant>,
 }
@@ -123,16 +119,18 @@ struct Shared {
 impl Shared {
     async fn send(self: Rc<Self>, Item { index, request, due }: Item) -> Record {
         // Ties go round the instances, so that all are used at any concurrency.
-        let count = self.in_flight.len();
-        let instance =
-            (0..count).map(|offset| (index + offset) % count).min_by_key(|&at| self.in_flight[at].get()).unwrap_or(0);
-        self.in_flight[instance].update(|requests| requests + 1);
+        let count = self.pools.len();
+        let instance = (0..count)
+            .map(|offset| (index + offset) % count)
+            .min_by_key(|&at| self.pools[at].in_flight.get())
+            .unwrap_or(0);
+        self.pools[instance].in_flight.update(|requests| requests + 1);
         let reply = tokio::select! {
             biased;
             reply = self.exchange(instance, request, due.map(|(due, _)| due)) => reply,
             () = self.silence(self.target.stall) => Err(RequestError::Stalled(Span(self.target.stall).to_string())),
         };
-        self.in_flight[instance].update(|requests| requests - 1);
+        self.pools[instance].in_flight.update(|requests| requests - 1);
         Record { index, instance, reply }
     }
 
@@ -143,11 +141,11 @@ impl Shared {
         request: Request,
         due: Option<Instant>,
     ) -> Result<Completed, RequestError> {
-        let origin = &self.target.origins[instance];
+        let pool = &self.pools[instance];
         let mut connection =
-            origin.connect().await.map_err(|error| RequestError::Broken(format!("cannot connect: {error}")))?;
+            pool.take().await.map_err(|error| RequestError::Broken(format!("cannot connect: {error}")))?;
         let mut reply = Reply::new(request.length, &self.target.failed_finish_reasons);
-        let bytes = origin.encode(request.path, Some(&{ request.json }));
+        let bytes = pool.origin.encode(request.path, Some(&{ request.json }));
         let began = due.unwrap_or_else(Instant::now);
         // A server may refuse a request before it has read it, and its answer says more than the failed write.
         drop(connection.send(&bytes).await);
@@ -164,6 +162,7 @@ impl Shared {
         let ended = connection.receive(take, || now.set(Instant::now())).await;
         let mut completed = reply.finish(ended, (now.get() - began).as_secs_f64())?;
         completed.timing.start = (began - self.began).as_secs_f64();
+        pool.give_back(connection).await;
         Ok(completed)
     }
 
