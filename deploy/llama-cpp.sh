@@ -50,7 +50,7 @@ install_with_conda() {
 build_from_source() {
     local work=$WARMLAP_CACHE/source tools=$WARMLAP_CACHE/venv/bin
     has c++ || die "building llama.cpp needs a C++ compiler; install one, or put llama-server on the PATH"
-    say "Building llama.cpp from source, which takes about 15 CPU-minutes"
+    say "Building llama.cpp from source, which takes about 20 CPU-minutes"
     pip_install cmake ninja scikit-build-core
     rm -rf "$work"
     # This Python package's source archive holds the whole of llama.cpp.

@@ -15,6 +15,6 @@ cargo build --manifest-path "$root/Cargo.toml" --target-dir "$target" --release 
 
 prepare_llama_cpp
 
-say "Tuning. The starting command is poor on purpose (flash attention off, one thread), so that there is"
-say "a gain to find in a few minutes. Keep the machine otherwise idle: a busy one makes noisy numbers."
+say "Tuning a command that is poor on purpose: flash attention off, one thread"
+say "It takes a few minutes. Keep the machine idle: a busy one makes noisy numbers"
 exec "$target/release/warmlap" tune "$root/examples/quickstart.yaml" "$@" -- "$LLAMA_SERVER" -m "$LLAMA_MODEL" -fa off -t 1

@@ -16,7 +16,7 @@ for seed in $(seq "${1:-5}"); do
     # Five boots are one per launch, and leave none for validation.
     "${WARMLAP_BIN:-target/release/warmlap}" tune --json --data-dir "$data" \
         --isl 128 --osl 2 --concurrency 4 --requests 4 --set gpus=0 --set budget.boots=5 --set "seed=$seed" \
-        --set validation.replicas=100 --variant "-fa off" --variant "-b 64 -ub 32" --variant "-ctk q8_0" \
+        --set sweep=false --variant "-fa off" --variant "-b 64 -ub 32" --variant "-ctk q8_0" \
         --variant "--rope-freq-base 10" -- "$LLAMA_SERVER" -m "$LLAMA_MODEL" -fa on 2>/dev/null |
         python3 -c '
 import json, sys

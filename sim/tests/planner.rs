@@ -231,6 +231,12 @@ fn a_budget_too_small_to_validate_says_so() {
 }
 
 #[test]
+fn no_boots_are_kept_for_a_sweep_that_cannot_happen() {
+    let report = session("a b c d", &["budget.boots=5"]).run(world(&[]));
+    assert_eq!(booted(&report, Phase::Explore), ["a", "b", "c", "d"]);
+}
+
+#[test]
 fn a_validated_target_ends_the_search() {
     let report = session("a b c", &["objective.target=1400"]).run(world(&[("b", 1.5), ("c", 2.0)]));
     assert_eq!(

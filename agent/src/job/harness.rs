@@ -6,6 +6,7 @@ use serde_json::Value;
 use warmlap_core::accuracy::harness::{self, CONCURRENCY, MODEL, OUTPUT, URL};
 use warmlap_core::accuracy::scored::TaskRun;
 use warmlap_core::failure::Failure;
+use warmlap_core::job::Stage;
 use warmlap_core::launch::{Launch, PORT};
 
 use super::measure::Instance;
@@ -20,21 +21,8 @@ impl Run<'_> {
         instance: &Instance,
         model: &str,
         concurrency: u32,
-    ) -> TaskRun {
-        self.stages.enter(warmlap_core::job::Stage::Eval)(format!("running {}", program.argv[0]));
-        self.try_harness(program, metric, instance, model, concurrency)
-            .await
-            .unwrap_or_else(|failure| TaskRun::failed(failure.cause))
-    }
-
-    async fn try_harness(
-        &mut self,
-        program: &Launch,
-        metric: Option<&str>,
-        instance: &Instance,
-        model: &str,
-        concurrency: u32,
     ) -> Result<TaskRun, Failure> {
+        self.stages.enter(Stage::Eval)(format!("running {}", program.argv[0]));
         // A new folder each time, so that no earlier launch's results can be taken for this one's.
         let folder = tempfile::tempdir_in(&self.block.agent.dir).map_err(node_fault("create a folder"))?;
         let (output, printed) = (folder.path().join("output"), folder.path().join("printed"));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use warmlap_core::accuracy::gsm8k::{self, Question};
+use warmlap_core::accuracy::scored::TaskRun;
 use warmlap_core::accuracy::{Evaluation, Task};
 use warmlap_core::failure::{Failure, FailureClass};
 use warmlap_core::job::{Measurement, Round, Stage};
@@ -185,7 +186,9 @@ impl Run<'_> {
                 gsm8k::summarise(&graded, settings)
             }
             Some(Task::Command { program, metric }) => {
-                self.run_harness(program, metric.as_deref(), instance, &driver.target.model, workload.concurrency).await
+                let run =
+                    self.run_harness(program, metric.as_deref(), instance, &driver.target.model, workload.concurrency);
+                run.await.unwrap_or_else(|failure| TaskRun::failed(failure.cause))
             }
             None => return,
         };

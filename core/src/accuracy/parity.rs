@@ -149,7 +149,7 @@ impl ParityRun {
         let Parity { probes, agreeing, byte_exact, baseline_agreeing, .. } = parity;
         let agreement = format!("{agreeing} of {probes} parity answers match the baseline's");
         let (passed, reason) = if has_lost(None) {
-            (false, format!("only {agreement}, which matches itself on {baseline_agreeing}"))
+            (false, format!("{agreement}, which matches itself on {baseline_agreeing}"))
         } else if has_lost(Some(Kind::Copy)) {
             (false, "it no longer copies from a context as long as the workload's".to_owned())
         } else if parity.degenerate >= count_degenerate(&self.answers) + 2 {

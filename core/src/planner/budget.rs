@@ -101,9 +101,10 @@ impl Situation<'_> {
                     .filter(|&cost| if pairs > 3 { fits_in_half(cost) } else { fits_beside_a_trial(cost) })
             }),
         };
-        let validation = validation.unwrap_or_default();
-        let with_sweep = validation + self.sweep_cost(&self.trials[0]) * 2.0;
         let is_requested = self.spec.sweep.as_ref().is_some_and(|sweep| sweep.is_requested);
+        // Where nothing can win, only a sweep that was asked for will run.
+        let Some(validation) = validation.or(is_requested.then(Cost::default)) else { return Cost::default() };
+        let with_sweep = validation + self.sweep_cost(&self.trials[0]) * 2.0;
         if fits_in_half(with_sweep) || is_requested && fits_beside_a_trial(with_sweep + baseline * 2.0) {
             with_sweep
         } else {
