@@ -829,3 +829,7 @@ flags:
   - --enable-dp-attention
   - --monokernel-backend VALUE
   - --enable-flashinfer-allreduce-fusion
+  # Only `sglang serve` has these.
+  - --metrics-host VALUE
+  - --metrics-port N
+  - --servicer-impl VALUE
