@@ -18,12 +18,13 @@ const SETTLING: Duration = Duration::from_millis(10);
 pub struct Pool {
     pub origin: Origin,
     pub in_flight: Cell<usize>,
-    idle: RefCell<Vec<(Connection, Instant)>>,
+    /// Absent once no more requests will come.
+    idle: RefCell<Option<Vec<(Connection, Instant)>>>,
 }
 
 impl Pool {
     pub fn new(origin: Origin) -> Self {
-        Self { origin, in_flight: Cell::new(0), idle: RefCell::default() }
+        Self { origin, in_flight: Cell::new(0), idle: RefCell::new(Some(Vec::new())) }
     }
 
     pub async fn take(&self) -> io::Result<Connection> {
@@ -36,7 +37,12 @@ impl Pool {
     }
 
     fn pop(&self) -> Option<(Connection, Instant)> {
-        self.idle.borrow_mut().pop()
+        self.idle.borrow_mut().as_mut()?.pop()
+    }
+
+    /// A server with a thread per connection may need an idle one's thread for a request that is still waiting.
+    pub fn close(&self) {
+        self.idle.take();
     }
 
     /// Takes back a connection whose request completed. The first shows whether this server closes after a stream.
@@ -53,8 +59,8 @@ impl Pool {
             }
             keeps_open.get_or_init(|| is_usable);
         }
-        if is_usable && keeps_open.get() == Some(&true) {
-            self.idle.borrow_mut().push((connection, Instant::now()));
+        if let Some(idle) = self.idle.borrow_mut().as_mut().filter(|_| is_usable && keeps_open.get() == Some(&true)) {
+            idle.push((connection, Instant::now()));
         }
     }
 }

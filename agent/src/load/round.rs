@@ -87,6 +87,9 @@ impl Round {
                     continue;
                 }
             };
+            if outcome.records.len() + 1 + running.len() == self.total {
+                shared.pools.iter().for_each(Pool::close);
+            }
             let is_stall = matches!(record.reply, Err(RequestError::Stalled(_)));
             silent_since = is_stall.then(|| silent_since.unwrap_or_else(Instant::now));
             let is_dead = silent_since.is_some_and(|since| {
