@@ -10,5 +10,5 @@ accuracy: {task: gsm8k, min_score: 0.5}
 budget: {time: 8h}
 playbook: true
 space:
-  --max-num-batched-tokens: [4096, 16384]
+  --max-num-batched-tokens: {min: 2k, max: 32k, log: true}
   NCCL_PROTO: [LL, Simple]

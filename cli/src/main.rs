@@ -15,6 +15,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
+use warmlap_core::spec::Kind;
 
 use commands::{agent, bench, check, eval, serve, sessions, token, tune};
 
@@ -30,6 +31,10 @@ struct Cli {
 enum Command {
     /// Tune a server on this machine, from a spec or from a command after `--`
     Tune(tune::Tune),
+    /// Judge one change on this machine: a win, a regression, or neither
+    Compare(tune::Tune),
+    /// Measure a server across concurrency levels on this machine
+    Sweep(tune::Sweep),
     /// Watch a whole session on a simulated engine
     Demo(tune::Demo),
     /// Show what a spec would boot, and what is wrong with it
@@ -90,7 +95,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         .init();
     drop(warmlap_agent::load::tls_provider().install_default());
     match command {
-        Command::Tune(command) => return command.run().await,
+        Command::Tune(command) => return command.run(None).await,
+        Command::Compare(command) => return command.run(Some(Kind::Compare)).await,
+        Command::Sweep(command) => return command.run().await,
         Command::Demo(command) => return command.run().await,
         Command::Submit(command) => return command.run().await,
         Command::Status(command) => return command.run().await,

@@ -29,7 +29,7 @@ pub struct SpecSource {
     command: Vec<String>,
     /// Override a key of the spec, like --set budget.boots=40
     #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    pub set: Vec<String>,
     /// Flags to try on the command, like --variant "--kv-cache-dtype fp8"; repeatable
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     variant: Vec<String>,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::digest::Digest;
 use crate::failure::FailureClass;
 use crate::job::{Job, JobResult, Task};
 use crate::node::{GpuNeed, Node};
@@ -23,7 +24,7 @@ pub struct Clocks {
     /// Before the first job started. It does not consume the time budget.
     pub queued_seconds: f64,
     pub run_seconds: f64,
-    /// How long the latest block has been waiting for an agent.
+    /// How long the queued block has been waiting for an agent.
     pub waiting_seconds: f64,
 }
 
@@ -35,13 +36,10 @@ pub struct Block {
     pub reason: String,
     pub gpus: GpuNeed,
     pub jobs: Vec<Job>,
-}
-
-impl Block {
     /// Half a pair is of no use, so its second boot is not spent.
-    pub fn stops_at_failure(&self) -> bool {
-        matches!(self.purpose, Purpose::Pair { .. })
-    }
+    pub stops_at_failure: bool,
+    /// The node that it should go to, if that is free.
+    pub preferred_node: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +50,11 @@ pub enum Purpose {
     /// The baseline with these ideas applied in order.
     Trial {
         ideas: Vec<String>,
+        digest: Digest,
+    },
+    /// A trial again, to tell it from a close one.
+    Repeat {
+        trial: String,
     },
     /// The baseline again, to follow drift.
     Control,
@@ -60,7 +63,7 @@ pub enum Purpose {
         candidate: String,
         design: Design,
     },
-    /// The baseline, then the trial called `best` if there is one.
+    /// The baseline, then the trial called `best` if there is one. A sweep that runs alone has each variant instead.
     Sweep {
         best: Option<String>,
     },
@@ -83,7 +86,7 @@ impl Purpose {
         match self {
             Self::Probe => Phase::Probe,
             Self::Baseline => Phase::Baseline,
-            Self::Trial { .. } | Self::Control => Phase::Explore,
+            Self::Trial { .. } | Self::Repeat { .. } | Self::Control => Phase::Explore,
             Self::Pair { .. } => Phase::Validate,
             Self::Sweep { .. } => Phase::Sweep,
         }
@@ -124,6 +127,15 @@ impl Attempt {
         self.block.jobs.iter().zip(results)
     }
 
+    pub fn node_name(&self) -> &str {
+        self.node.as_ref().map_or("", |node| &node.name)
+    }
+
+    /// Whether its agent went away or was stopped.
+    fn is_lost(&self) -> bool {
+        matches!(self.state, State::Lost { .. }) || self.has_failure(|class| class == FailureClass::Cancelled)
+    }
+
     fn has_failure(&self, matches: impl Fn(FailureClass) -> bool) -> bool {
         self.results().any(|(_, result)| result.failure.as_ref().is_some_and(|failure| matches(failure.class)))
     }
@@ -144,25 +156,28 @@ impl Attempt {
 impl History {
     /// The attempts whose results count: not lost, not cancelled, and not a node's fault with a retry left.
     pub fn counted(&self) -> Vec<&Attempt> {
-        let mut faults_in_a_row = 0;
+        let mut faults: Vec<&Purpose> = Vec::new();
         let mut counted = Vec::new();
-        for attempt in self.attempts.iter().filter(|attempt| attempt.results().next().is_some()) {
-            faults_in_a_row += 1;
-            let is_retried = attempt.has_failure(FailureClass::is_nodes_fault) && faults_in_a_row < MOST_ATTEMPTS;
-            if !is_retried && !attempt.has_failure(|class| class == FailureClass::Cancelled) {
-                faults_in_a_row = 0;
+        for attempt in self.attempts.iter().filter(|attempt| attempt.results().next().is_some() && !attempt.is_lost()) {
+            let purpose = &attempt.block.purpose;
+            let tries = faults.iter().filter(|earlier| **earlier == purpose).count() + 1;
+            if attempt.has_failure(FailureClass::is_nodes_fault) && tries < MOST_ATTEMPTS {
+                faults.push(purpose);
+            } else {
+                faults.retain(|earlier| *earlier != purpose);
                 counted.push(attempt);
             }
         }
         counted
     }
 
-    /// How many attempts have been lost since the last that was reported.
+    /// The most times that any one block has been lost since it was last reported.
     pub fn losses_in_a_row(&self) -> usize {
-        let is_lost = |attempt: &&Attempt| {
-            matches!(attempt.state, State::Lost { .. }) || attempt.has_failure(|class| class == FailureClass::Cancelled)
+        let losses_of = |lost: &Attempt| {
+            let tries = self.attempts.iter().rev().filter(|other| other.block.purpose == lost.block.purpose);
+            tries.filter(|attempt| !attempt.is_open()).take_while(|attempt| attempt.is_lost()).count()
         };
-        self.attempts.iter().rev().skip_while(|attempt| attempt.is_open()).take_while(is_lost).count()
+        self.attempts.iter().filter(|attempt| attempt.is_lost()).map(losses_of).max().unwrap_or(0)
     }
 
     /// The boots and GPU seconds used so far, by attempts that count and those that do not.
@@ -170,8 +185,13 @@ impl History {
         self.attempts.iter().map(Attempt::spent).fold((0, 0.0), |total, spent| (total.0 + spent.0, total.1 + spent.1))
     }
 
-    pub fn open(&self) -> Option<&Attempt> {
-        self.attempts.last().filter(|attempt| attempt.is_open())
+    /// The attempts that are queued or running. At most one is queued, and it is the last.
+    pub fn open(&self) -> impl Iterator<Item = &Attempt> + Clone {
+        self.attempts.iter().filter(|attempt| attempt.is_open())
+    }
+
+    pub fn queued(&self) -> Option<&Attempt> {
+        self.attempts.last().filter(|attempt| attempt.state == State::Queued)
     }
 
     /// The first node that reported. Later blocks go only to hardware like it.

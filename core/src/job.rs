@@ -14,6 +14,7 @@ use crate::failure::Failure;
 use crate::launch::{Configs, Launch};
 use crate::metrics::{Metrics, Slo};
 use crate::node::{Gpu, GpuNeed, ModelFacts, Telemetry};
+use crate::spec::Mode;
 use crate::units::Span;
 use crate::workload::Workload;
 use crate::workload::rate::RateStep;
@@ -106,6 +107,17 @@ pub struct Measurement {
     pub most_seconds: Option<f64>,
     /// A failed round is one point of a sweep, and the next is still tried.
     pub is_sweep: bool,
+    pub mode: Mode,
+    /// The untimed round is abandoned if it is hopelessly slower than one of this many seconds.
+    pub par_seconds: Option<f64>,
+    /// What throughput per GPU is divided by, where the launch leaves some of the block's GPUs unused.
+    pub gpus_used: Option<u32>,
+}
+
+impl Measurement {
+    pub(crate) fn without_eval(self) -> Self {
+        Self { parity_passes: 0, task: None, ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -155,6 +167,8 @@ pub struct JobResult {
     pub probe: Option<Probe>,
     pub evaluation: Option<Evaluation>,
     pub rounds: Vec<Round>,
+    /// Set if the untimed round was abandoned: its pace as a share of par.
+    pub pruned_at: Option<f64>,
     pub engine_version: Option<String>,
     pub image_digest: Option<String>,
     pub model: Option<ModelFacts>,
@@ -167,6 +181,10 @@ impl JobResult {
     /// The job's time without any wait for other people's work.
     pub fn busy_seconds(&self) -> f64 {
         self.seconds.iter().filter(|(stage, _)| **stage != Stage::WaitingForGpus).map(|(_, seconds)| seconds).sum()
+    }
+
+    pub fn seconds_in(&self, stage: Stage) -> f64 {
+        self.seconds.get(&stage).copied().unwrap_or_default()
     }
 
     /// The mean of the timed rounds, if the job had no failure.

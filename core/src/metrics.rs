@@ -12,7 +12,18 @@ use crate::text;
 
 const LATENCIES: [&str; 4] = ["ttft", "tpot", "itl", "e2el"];
 const PERCENTILES: [(&str, f64); 5] = [("median", 50.0), ("p50", 50.0), ("p90", 90.0), ("p95", 95.0), ("p99", 99.0)];
-const THROUGHPUTS: [&str; 4] = ["output_throughput", "total_token_throughput", "request_throughput", "request_goodput"];
+const THROUGHPUTS: [&str; 7] = [
+    "output_throughput",
+    "total_token_throughput",
+    "request_throughput",
+    "request_goodput",
+    "output_throughput_per_gpu",
+    "total_token_throughput_per_gpu",
+    "request_throughput_per_gpu",
+];
+const PER_GPU: &str = "_per_gpu";
+const REQUEST_LATENCIES: [&str; 3] = ["_ttft_ms", "_tpot_ms", "_e2el_ms"];
+const FURTHEST_SLACK: f64 = 7.0;
 
 /// One request that completed in full. Times are in seconds.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,8 +78,17 @@ impl Metrics {
     /// Each figure's mean over rounds or boots.
     pub fn mean<'a>(all: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
         let all: Vec<&Self> = all.into_iter().collect();
+        if let [only] = all[..] {
+            return Some(only.clone());
+        }
         let mean_of = |name: &String| mean(&all.iter().filter_map(|metrics| metrics.get(name)).collect::<Vec<_>>());
         Some(Self(all.first()?.0.keys().map(|name| (name.clone(), mean_of(name))).collect()))
+    }
+
+    pub fn add_per_gpu(&mut self, gpus: u32) {
+        for (name, whole) in THROUGHPUTS.iter().filter_map(|name| Some((name, name.strip_suffix(PER_GPU)?))) {
+            self.set(name, self.get(whole).map(|value| value / f64::from(gpus)));
+        }
     }
 
     /// Energy is counted in output tokens, and for the GPUs alone.
@@ -114,9 +134,18 @@ impl Slo {
         })
     }
 
+    /// The log-ratio by which the tightest bound is met, which is negative if it is missed. `None` without bounds.
+    pub fn slack(&self, metrics: &Metrics) -> Option<f64> {
+        // A figure that is zero or missing is far from its bound, and no further than the model can use.
+        let slack = |(metric, &bound): (&Metric, &f64)| {
+            metrics.get(metric.name()).map_or(-FURTHEST_SLACK, |value| metric.log_gain(bound, value))
+        };
+        self.0.iter().map(slack).reduce(f64::min).map(|slack| slack.clamp(-FURTHEST_SLACK, FURTHEST_SLACK))
+    }
+
     /// The loosest bound on any statistic of TTFT, TPOT and E2EL, in seconds. A median's would fail half of a good round.
     fn per_request(&self) -> [Option<f64>; 3] {
-        ["_ttft_ms", "_tpot_ms", "_e2el_ms"].map(|ending| {
+        REQUEST_LATENCIES.map(|ending| {
             self.0
                 .iter()
                 .filter(|(metric, _)| metric.name().ends_with(ending))
@@ -160,6 +189,19 @@ impl Metric {
         self.0.ends_with("_ms")
     }
 
+    pub fn is_goodput(&self) -> bool {
+        self.0 == "request_goodput"
+    }
+
+    pub fn is_per_gpu(&self) -> bool {
+        self.0.ends_with(PER_GPU)
+    }
+
+    /// Whether a bound on it can be applied to a single request.
+    pub fn bounds_requests(&self) -> bool {
+        REQUEST_LATENCIES.iter().any(|ending| self.0.ends_with(ending))
+    }
+
     /// Whether `value` is as good as `bound`.
     pub fn meets(&self, value: f64, bound: f64) -> bool {
         if self.is_latency() { value <= bound } else { value >= bound }
@@ -184,7 +226,7 @@ impl Metric {
             _ => "tok/s",
         };
         let decimals = [1000.0, 10.0].iter().filter(|&&limit| value < limit).count();
-        format!("{value:.decimals$} {unit}")
+        format!("{value:.decimals$} {unit}{}", if self.is_per_gpu() { "/GPU" } else { "" })
     }
 }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::fleet::Member;
 use crate::store::StoredSession;
-use warmlap_core::history::Block;
+use warmlap_core::node::GpuNeed;
 
 /// The id of a free agent that suits the block.
 pub fn choose<'a>(
     session: &StoredSession,
-    block: &Block,
+    gpus: GpuNeed,
+    preferred: Option<&str>,
     members: &'a BTreeMap<String, Member>,
 ) -> Result<&'a str, String> {
     let placement = &session.spec.placement;
@@ -20,9 +21,7 @@ pub fn choose<'a>(
         if agents.is_empty() { Err(otherwise()) } else { Ok(()) }
     };
     keep(&|_| true, &|| "no agent is connected".to_owned())?;
-    keep(&|member| placement.admits(&member.node, block.gpus), &|| {
-        format!("no agent has {}", placement.describe(block.gpus))
-    })?;
+    keep(&|member| placement.admits(&member.node, gpus), &|| format!("no agent has {}", placement.describe(gpus)))?;
     if let Some(first) = first {
         let hardware = first.hardware();
         keep(&|member| member.node.hardware() == hardware, &|| {
@@ -30,12 +29,13 @@ pub fn choose<'a>(
         })?;
     }
     let has_healthy_gpus =
-        |member: &Member| block.gpus.on(&member.node) as usize + member.quarantined.len() <= member.node.gpus.len();
+        |member: &Member| gpus.on(&member.node) as usize + member.quarantined.len() <= member.node.gpus.len();
     keep(&has_healthy_gpus, &|| {
         "the GPUs that it needs are quarantined, because their memory did not return".to_owned()
     })?;
     keep(&|member| member.held.is_empty(), &|| "every suitable agent is busy".to_owned())?;
     // The same node has the model, the image and the JIT caches already.
-    agents.sort_by_key(|(_, member)| first.is_none_or(|first| first.name != member.node.name));
+    let preferred = preferred.or(first.map(|first| first.name.as_str()));
+    agents.sort_by_key(|(_, member)| preferred != Some(&member.node.name));
     Ok(agents[0].0)
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use tokio::sync::oneshot;
 use uuid::Uuid;
 use warmlap_core::api::Status;
-use warmlap_core::history::History;
+use warmlap_core::history::{Block, History};
 use warmlap_core::planner::{self, Step, Stop, StopReason};
 use warmlap_core::report::Report;
 use warmlap_proto::server_message::Kind;
@@ -29,11 +30,19 @@ pub struct Reconciler {
     /// Agents get a whole lease from now to come back.
     started_at: Instant,
     clocked_at: HashMap<Uuid, Instant>,
+    /// The latest question to the planner for each session. Other sessions go on while it thinks.
+    thoughts: HashMap<Uuid, Thought>,
+}
+
+struct Thought {
+    revision: u32,
+    attempts: usize,
+    answer: oneshot::Receiver<Step>,
 }
 
 impl Reconciler {
     pub fn new(app: Arc<App>, lease: Duration, ignored: Vec<Uuid>) -> Self {
-        Self { app, lease, ignored, started_at: Instant::now(), clocked_at: HashMap::new() }
+        Self { app, lease, ignored, started_at: Instant::now(), clocked_at: HashMap::new(), thoughts: HashMap::new() }
     }
 
     pub async fn run(mut self) -> Infallible {
@@ -49,6 +58,7 @@ impl Reconciler {
         let mut ids = self.app.store.unfinished_sessions().await?;
         ids.retain(|id| !self.ignored.contains(id));
         self.clocked_at.retain(|id, _| ids.contains(id));
+        self.thoughts.retain(|id, _| ids.contains(id));
         for member in self.app.fleet.members().values_mut().filter(|member| member.heard_at.elapsed() > self.lease) {
             member.hang_up();
         }
@@ -73,8 +83,8 @@ impl Reconciler {
         Ok(())
     }
 
-    /// Takes a session as far as it can go now. Returns the attempt that should keep running.
-    async fn reconcile(&mut self, id: Uuid) -> anyhow::Result<Option<String>> {
+    /// Takes a session as far as it can go now. Returns the attempts that should keep running.
+    async fn reconcile(&mut self, id: Uuid) -> anyhow::Result<Vec<String>> {
         let app = self.app.clone();
         let mut is_clocked = false;
         loop {
@@ -82,8 +92,7 @@ impl Reconciler {
             if !std::mem::replace(&mut is_clocked, true) {
                 self.advance_clocks(&mut session).await?;
             }
-            let open = session.open.clone();
-            if let Some(lease) = open.as_ref().filter(|lease| self.is_lost(lease, session.stop.is_some())) {
+            if let Some(lease) = session.open.iter().find(|lease| self.is_lost(lease, session.stop.is_some())) {
                 if app.store.lose(&lease.attempt).await? {
                     tracing::warn!(session = %id, "an agent was lost, and its block does not count");
                 }
@@ -91,35 +100,73 @@ impl Reconciler {
             }
             if session.stop.is_some() {
                 // The report waits for the engine to be down, so that a finished session has nothing running.
-                return if open.is_none() { self.finish(session).await.map(|()| None) } else { Ok(None) };
+                if session.open.is_empty() {
+                    self.finish(session).await?;
+                }
+                return Ok(Vec::new());
             }
             let session = Arc::new(session);
-            match (plan(session.clone()).await, open) {
-                (Step::Stop(stop), open) => {
-                    app.store.stop(id, &self.with_circumstances(stop, &session, open.as_ref())).await?
+            match planner::interruption(&session.spec, &session.history).map_or_else(|| self.plan(&session), Step::Stop)
+            {
+                Step::Stop(stop) => app.store.stop(id, &self.with_circumstances(stop, &session)).await?,
+                Step::Start(block) => app.store.enqueue(id, session.history.attempts.len(), &block).await?,
+                Step::Wait => {
+                    if let Some((lease, attempt)) = session.open.last().zip(session.history.queued()) {
+                        self.dispatch(&session, lease, &attempt.block).await?;
+                    }
+                    return Ok(session.open.iter().map(|lease| lease.attempt.clone()).collect());
                 }
-                (Step::Start(block), _) => app.store.enqueue(id, session.history.attempts.len(), &block).await?,
-                (Step::Wait, Some(lease)) if lease.agent.is_none() => return self.dispatch(&session, lease).await,
-                (Step::Wait, open) => return Ok(open.map(|lease| lease.attempt)),
             }
         }
+    }
+
+    /// The planner's answer if it has one for the session as it is. Otherwise it is asked, off the async threads.
+    fn plan(&mut self, session: &Arc<StoredSession>) -> Step {
+        let (revision, attempts) = (session.revision, session.history.attempts.len());
+        if let Some(thought) =
+            self.thoughts.get_mut(&session.id).filter(|t| (t.revision, t.attempts) == (revision, attempts))
+        {
+            return thought.answer.try_recv().unwrap_or(Step::Wait);
+        }
+        let free_node = session.history.attempts.last().and_then(|last| {
+            let members = self.app.fleet.members();
+            placement::choose(session, last.block.gpus, None, &members)
+                .ok()
+                .map(|agent| members[agent].node.name.clone())
+        });
+        if session.open.is_empty() || free_node.is_some() && planner::has_room(&session.spec, &session.history) {
+            let ((tell, answer), app, session) = (oneshot::channel(), self.app.clone(), session.clone());
+            self.thoughts.insert(session.id, Thought { revision, attempts, answer });
+            tokio::task::spawn_blocking(move || {
+                // A bug in the planner ends one session with a reason, rather than the server.
+                let planned =
+                    std::panic::catch_unwind(|| planner::plan(&session.spec, &session.history, free_node.as_deref()));
+                drop(tell.send(planned.unwrap_or_else(|_| {
+                    Step::Stop(StopReason::InternalError.because("the planner failed; the server's log says where"))
+                })));
+                app.changed.notify_one();
+            });
+        }
+        Step::Wait
     }
 
     async fn advance_clocks(&mut self, session: &mut StoredSession) -> anyhow::Result<()> {
         let now = Instant::now();
         let Some(since) = self.clocked_at.insert(session.id, now) else { return Ok(()) };
-        let progress = session.open.as_ref().and_then(|lease| {
+        let progress = |lease: &Lease| {
             let members = self.app.fleet.members();
             members.get(lease.agent.as_ref()?)?.progress_of(&lease.attempt).map(|(progress, at)| (progress.job, at))
+        };
+        let started = session.open.iter().zip(session.history.open()).map(|(lease, attempt)| {
+            let latest = progress(lease).map_or(0, |(number, _)| number);
+            (lease.attempt.clone(), attempt.block.jobs.iter().filter(|job| job.number <= latest).count() as u32)
         });
-        let jobs = session.history.open().map_or(&[][..], |attempt| &attempt.block.jobs);
         let elapsed = Elapsed {
             session: session.id,
             seconds: (now - since).min(LONGEST_STEP).as_secs_f64(),
             has_started: Status::of(&session.history, false) == Status::Running,
-            has_progressed: progress.is_some_and(|(_, at)| at > since),
-            jobs_started: jobs.iter().filter(|job| progress.is_some_and(|(number, _)| job.number <= number)).count()
-                as u32,
+            has_progressed: session.open.iter().filter_map(progress).any(|(_, at)| at > since),
+            jobs_started: started.collect(),
         };
         self.app.store.advance_clocks(&elapsed).await?;
         *session = self.app.store.session(session.id).await?.context("the session is gone")?;
@@ -135,37 +182,39 @@ impl Reconciler {
     }
 
     /// Says what a block was waiting for or stuck in when time ran out, which the planner cannot see.
-    fn with_circumstances(&self, mut stop: Stop, session: &StoredSession, open: Option<&Lease>) -> Stop {
+    fn with_circumstances(&self, mut stop: Stop, session: &StoredSession) -> Stop {
         let members = self.app.fleet.members();
-        let circumstance = open.zip(session.history.open()).and_then(|(lease, attempt)| match &lease.agent {
-            None => placement::choose(session, &attempt.block, &members).err(),
-            Some(agent) => {
-                let member = members.get(agent)?;
-                let (progress, _) = member.progress_of(&lease.attempt)?;
-                Some(
-                    format!(
-                        "job {} was in {} on {}: {}",
-                        progress.job,
-                        progress.stage.in_words(),
-                        member.node.name,
-                        progress.detail
+        let circumstance =
+            session.open.iter().zip(session.history.open()).find_map(|(lease, attempt)| match &lease.agent {
+                None => placement::choose(session, attempt.block.gpus, None, &members).err(),
+                Some(agent) => {
+                    let member = members.get(agent)?;
+                    let (progress, _) = member.progress_of(&lease.attempt)?;
+                    Some(
+                        format!(
+                            "job {} was in {} on {}: {}",
+                            progress.job,
+                            progress.stage.in_words(),
+                            member.node.name,
+                            progress.detail
+                        )
+                        .trim_end_matches([':', ' '])
+                        .to_owned(),
                     )
-                    .trim_end_matches([':', ' '])
-                    .to_owned(),
-                )
-            }
-        });
+                }
+            });
         if let Some(circumstance) = circumstance.filter(|_| stop.reason != StopReason::Cancelled) {
             stop.detail = format!("{} ({circumstance})", stop.detail);
         }
         stop
     }
 
-    async fn dispatch(&self, session: &StoredSession, lease: Lease) -> anyhow::Result<Option<String>> {
-        let block = &session.history.open().context("a queued attempt is open")?.block;
+    async fn dispatch(&self, session: &StoredSession, lease: &Lease, block: &Block) -> anyhow::Result<()> {
         let (agent, node) = {
             let members = self.app.fleet.members();
-            let Ok(agent) = placement::choose(session, block, &members) else { return Ok(None) };
+            let Ok(agent) = placement::choose(session, block.gpus, block.preferred_node.as_deref(), &members) else {
+                return Ok(());
+            };
             (agent.to_owned(), members[agent].node.clone())
         };
         if self.app.store.lease(&lease.attempt, &agent, &node).await?
@@ -175,7 +224,7 @@ impl Reconciler {
             member.held.insert(lease.attempt.clone());
             member.send(Kind::Assign(Assign::new(&lease.attempt, &session.spec.assignment(block))));
         }
-        Ok(Some(lease.attempt))
+        Ok(())
     }
 
     async fn finish(&self, session: StoredSession) -> anyhow::Result<()> {
@@ -199,11 +248,4 @@ impl Reconciler {
         tracing::info!(session = %id, "finished");
         Ok(())
     }
-}
-
-/// Off the async threads, and a bug in the planner ends one session with a reason rather than the server.
-async fn plan(session: Arc<StoredSession>) -> Step {
-    let planned = tokio::task::spawn_blocking(move || planner::plan(&session.spec, &session.history)).await;
-    planned
-        .unwrap_or_else(|panic| Step::Stop(StopReason::InternalError.because(format!("the planner failed: {panic}"))))
 }

@@ -11,6 +11,7 @@ use warmlap_core::accuracy::{Evaluation, Task};
 use warmlap_core::failure::{Failure, FailureClass};
 use warmlap_core::job::{Measurement, Round, Stage};
 use warmlap_core::metrics::Metrics;
+use warmlap_core::spec::Mode;
 use warmlap_core::workload::traffic::{self, Entry, Wanted};
 use warmlap_core::workload::{Pace, Uploaded, Workload};
 use warmlap_proto::{MAX_LOG_BYTES, log_name};
@@ -83,39 +84,62 @@ impl Run<'_> {
             interrupt: CancellationToken::new(),
         };
 
-        let warmup = driver.round(&measurement.warmup, self.progress(Stage::Warmup, &measurement.warmup)).await;
+        let is_isolated = measurement.mode == Mode::IsolatedServer;
+        let untimed = if is_isolated { measurement.warmup.briefly() } else { measurement.warmup.clone() };
+        let warmup =
+            driver.round_within(&untimed, measurement.par_seconds, self.progress(Stage::Warmup, &untimed)).await;
         self.keep_records("untimed", warmup.outcome.json_records(false));
-        let error = warmup.outcome.first_error();
-        // Also after a failed round: garbage can break a stream, and then the answers are the better explanation.
-        if measurement.parity_passes > 0 && !matches!(error, Some(RequestError::Stalled(_))) {
-            self.evaluate(&driver, &instances[0], measurement, &data.questions, error.is_none()).await;
+        if warmup.outcome.pruned_at.is_some() {
+            self.result.pruned_at = warmup.outcome.pruned_at;
+            return Ok(());
         }
-        error.map_or(Ok(()), |error| Err(request_failure("the untimed round", error)))?;
-        let errors = self
-            .result
-            .evaluation
-            .iter()
-            .flat_map(|run| run.parity.first_error().or(run.task.as_ref().and_then(|task| task.error.as_deref())));
-        if let Some(error) = errors.last() {
-            return Err(Failure::new(
-                FailureClass::Eval,
-                format!("the accuracy check gave no complete score: {error}"),
-            ));
+        if let Some(error) = warmup.outcome.first_error() {
+            // Garbage can break a stream, and then the answers are the better explanation.
+            if !matches!(error, RequestError::Stalled(_)) {
+                drop(self.check_answers(&driver, &instances[0], measurement, None).await);
+            }
+            return Err(request_failure("the untimed round", error));
         }
-        check_engaged(log).await?;
-
+        // The eval would warm the server, so in isolation it comes last.
+        if !is_isolated {
+            self.check_answers(&driver, &instances[0], measurement, Some(&data.questions)).await?;
+            check_engaged(log).await?;
+        }
         for workload in &measurement.rounds {
-            match self.timed_round(&mut driver, workload, &warmup.metrics).await {
+            match self.timed_round(&mut driver, workload, &warmup.metrics, measurement.gpus_used).await {
                 Err(error) if !measurement.is_sweep || matches!(error, RequestError::Stalled(_)) => {
                     return Err(request_failure("the timed round", &error));
                 }
                 _ => {}
             }
         }
+        if is_isolated {
+            check_engaged(log).await?;
+            self.check_answers(&driver, &instances[0], measurement, Some(&data.questions)).await?;
+        }
         for instance in instances {
             self.check_owner(instance).await?;
         }
         Ok(())
+    }
+
+    /// Without `questions`, parity runs alone.
+    async fn check_answers(
+        &mut self,
+        driver: &Driver,
+        instance: &Instance,
+        measurement: &Measurement,
+        questions: Option<&[Question]>,
+    ) -> Result<(), Failure> {
+        if measurement.parity_passes > 0 {
+            self.evaluate(driver, instance, measurement, questions.unwrap_or_default(), questions.is_some()).await;
+        }
+        let run = self.result.evaluation.as_ref();
+        let error =
+            run.and_then(|run| run.parity.first_error().or(run.task.as_ref().and_then(|task| task.error.as_deref())));
+        error.map_or(Ok(()), |error| {
+            Err(Failure::new(FailureClass::Eval, format!("the accuracy check gave no complete score: {error}")))
+        })
     }
 
     fn progress(&mut self, stage: Stage, workload: &Workload) -> OnProgress {
@@ -133,6 +157,7 @@ impl Run<'_> {
         driver: &mut Driver,
         workload: &Workload,
         closed_loop: &Metrics,
+        gpus_used: Option<u32>,
     ) -> Result<(), RequestError> {
         let (timed, telemetry) = if workload.pace() == Some(Pace::Auto) {
             let mut search = driver.rate_search(workload, closed_loop);
@@ -147,6 +172,7 @@ impl Run<'_> {
         let Timed { outcome, mut metrics, rate_steps, warnings } = timed;
         self.keep_records("timed", outcome.json_records(false));
         warnings.into_iter().for_each(|warning| self.warn(warning));
+        metrics.add_per_gpu(gpus_used.unwrap_or(self.result.gpus.len() as u32));
         telemetry.iter().for_each(|telemetry| metrics.add_telemetry(telemetry));
         let error = outcome.first_error().cloned();
         let metrics = error.as_ref().map_or(Ok(metrics), |error| Err(error.to_string()));

@@ -37,6 +37,16 @@ pub struct Timed {
 
 impl Driver {
     pub async fn round(&mut self, workload: &Workload, on_progress: OnProgress) -> Timed {
+        self.round_within(workload, None, on_progress).await
+    }
+
+    /// A round that is abandoned if it is hopelessly slower than one of `par_seconds`.
+    pub async fn round_within(
+        &mut self,
+        workload: &Workload,
+        par_seconds: Option<f64>,
+        on_progress: OnProgress,
+    ) -> Timed {
         let (own, vocabulary, entries) = (workload.clone(), self.vocabulary.clone(), self.entries.clone());
         let (seed, round) = (self.seed, self.rounds_run);
         self.rounds_run += 1;
@@ -52,7 +62,10 @@ impl Driver {
         });
         on_progress(0, plain.total);
         let is_fatal = if self.is_strict { |_: &_| true } else { |_: &_| false };
-        let outcome = Round { schedule, is_fatal, on_progress, interrupt: self.interrupt.clone(), ..plain }.run().await;
+        let outcome =
+            Round { schedule, is_fatal, par_seconds, on_progress, interrupt: self.interrupt.clone(), ..plain }
+                .run()
+                .await;
         let mut metrics = outcome.metrics(&self.slo);
         metrics.set("request_rate", if let Some(Pace::PerSecond(rate)) = workload.pace() { Some(rate) } else { None });
         Timed { warnings: outcome.strain().into_iter().collect(), outcome, metrics, rate_steps: Vec::new() }

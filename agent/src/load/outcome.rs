@@ -33,6 +33,8 @@ pub struct Outcome {
     pub starved_seconds: f64,
     /// How late each request of an open loop was let go.
     pub lags: Vec<f64>,
+    /// Set if the round was abandoned for its slowness: its pace as a share of par.
+    pub pruned_at: Option<f64>,
 }
 
 impl Outcome {

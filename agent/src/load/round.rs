@@ -8,6 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use warmlap_core::units::Span;
+use warmlap_core::workload::hopeless::Watch;
 
 use super::feed::{self, Item};
 use super::outcome::{Outcome, Record};
@@ -27,6 +28,7 @@ pub struct Round {
     pub schedule: Option<Vec<f64>>,
     /// Whether this error makes the rest of the round pointless.
     pub is_fatal: fn(&RequestError) -> bool,
+    pub par_seconds: Option<f64>,
     pub on_progress: OnProgress,
     /// Ends the round early, keeping what has finished.
     pub interrupt: CancellationToken,
@@ -47,6 +49,7 @@ impl Round {
             build: Box::new(move |index| build(&own, index)),
             most_in_flight: most_in_flight as usize,
             schedule: None,
+            par_seconds: None,
             is_fatal: |error| matches!(error, RequestError::Stalled(_)),
             on_progress: std::sync::Arc::new(|_, _| ()),
             interrupt: CancellationToken::new(),
@@ -74,12 +77,22 @@ impl Round {
         let mut outcome = Outcome { records: Vec::with_capacity(self.total), ..Outcome::default() };
         let mut running = JoinSet::new();
         let mut silent_since = None;
+        let mut watch = Watch::new(self.par_seconds.unwrap_or_default(), self.total);
+        let tick = Duration::from_secs_f64(watch.tick_seconds());
+        let mut ticks = tokio::time::interval_at((began + tick).into(), tick);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut last_seen = began;
         while outcome.records.len() < self.total {
             thread::set_streams(running.len());
             let record: Record = tokio::select! {
                 biased;
                 () = self.interrupt.cancelled() => break,
                 Some(joined) = running.join_next() => joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
+                _ = ticks.tick(), if self.par_seconds.is_some() => {
+                    let had_tokens = std::mem::replace(&mut last_seen, shared.last_token.get()) != last_seen;
+                    outcome.pruned_at = watch.tick(had_tokens, outcome.records.len(), running.len());
+                    if outcome.pruned_at.is_some() { break } else { continue }
+                }
                 Some(item) = feed.recv(), if running.len() < self.most_in_flight => {
                     outcome.lags.extend(item.due.map(|(_, lag)| lag.as_secs_f64()));
                     running.spawn_local(shared.clone().send(item));

@@ -3,9 +3,10 @@
 use warmlap_agent::Agent;
 use warmlap_core::history::{Attempt, History, State};
 use warmlap_core::node::GpuNeed;
-use warmlap_core::planner::Situation;
+use warmlap_core::planner::{Assumed, Situation};
 use warmlap_core::report;
 use warmlap_core::spec::Source;
+use warmlap_core::units::Span;
 
 use crate::exit::bad_input;
 use crate::render::{self, Output};
@@ -19,6 +20,12 @@ pub struct Check {
     /// Also read the help and config files of the engine that is installed here
     #[arg(long)]
     probe: bool,
+    /// How long a boot is assumed to take, for saying what the budget buys
+    #[arg(long, default_value_t = Assumed::default().boot, value_name = "TIME")]
+    boot_time: Span,
+    /// The same for one round of the workload
+    #[arg(long, default_value_t = Assumed::default().round, value_name = "TIME")]
+    round_time: Span,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -29,7 +36,8 @@ impl Check {
     pub async fn run(self) -> anyhow::Result<()> {
         let submission = self.source.load()?;
         let history = if self.probe { self.probe(&submission).await? } else { History::default() };
-        let check = report::Check::build(&submission.spec, &history);
+        let check =
+            report::Check::build(&submission.spec, &history, Assumed { boot: self.boot_time, round: self.round_time });
         self.output.print(&check, render::check)?;
         // A playbook idea that this version lacks is simply left out of a session.
         let own = [&check.baseline]

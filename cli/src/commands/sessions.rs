@@ -8,7 +8,7 @@ use warmlap_core::api::Session;
 use warmlap_server::{DataDir, Store};
 
 use crate::client::Client;
-use crate::exit::{self, bad_input};
+use crate::exit::{FailOn, bad_input};
 use crate::options::{Data, Remote};
 use crate::render::{self, Output, Progress};
 use crate::submission::SpecSource;
@@ -22,6 +22,8 @@ pub struct Submit {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
+    fail_on: FailOn,
+    #[command(flatten)]
     remote: Remote,
     #[command(flatten)]
     output: Output,
@@ -33,14 +35,14 @@ impl Submit {
         let client = Client::remote(&self.remote)?;
         let session = client.submit(&submission).await?;
         if self.wait {
-            return wait(&client, &session, &self.output).await;
+            return wait(&client, &session, &self.output, &self.fail_on).await;
         }
         session.warnings.iter().for_each(|warning| render::warn(warning));
         self.output.print(&session, |session| session.id.clone()).map(|()| ExitCode::SUCCESS)
     }
 }
 
-async fn wait(client: &Client, session: &Session, output: &Output) -> anyhow::Result<ExitCode> {
+async fn wait(client: &Client, session: &Session, output: &Output, fail_on: &FailOn) -> anyhow::Result<ExitCode> {
     let id = &session.id;
     let report = signals::interruption()?
         .run_until_cancelled(watch::until_finished(client, id, &mut Progress::start(session)))
@@ -48,7 +50,7 @@ async fn wait(client: &Client, session: &Session, output: &Output) -> anyhow::Re
     let report =
         report.ok_or_else(|| anyhow!("stopped waiting, and the session goes on; `warmlap cancel {id}` stops it"))??;
     output.print(&report, render::report)?;
-    Ok(exit::for_session(report.stop_reason))
+    Ok(fail_on.exit_code(&report))
 }
 
 #[derive(clap::Args)]
@@ -59,6 +61,8 @@ pub struct Status {
     #[arg(long, requires = "id")]
     wait: bool,
     #[command(flatten)]
+    fail_on: FailOn,
+    #[command(flatten)]
     remote: Remote,
     #[command(flatten)]
     output: Output,
@@ -68,7 +72,9 @@ impl Status {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let client = Client::remote(&self.remote)?;
         match &self.id {
-            Some(id) if self.wait => return wait(&client, &client.session(id).await?, &self.output).await,
+            Some(id) if self.wait => {
+                return wait(&client, &client.session(id).await?, &self.output, &self.fail_on).await;
+            }
             Some(id) => self.output.print(&client.session(id).await?, render::session),
             None => self.output.print(&client.sessions().await?, |page| render::sessions(&page.items)),
         }

@@ -1,4 +1,4 @@
-//! `tune` and `demo`: a server and an agent in this process, talking as they would across a network.
+//! `tune`, `compare`, `sweep` and `demo`: a server and an agent in this process, talking as they would across a network.
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use warmlap_core::engine::Catalog;
 use warmlap_core::launch::Dialect;
 use warmlap_core::node::Node;
 use warmlap_core::report::Report;
-use warmlap_core::spec::Spec;
+use warmlap_core::spec::{Kind, Spec};
 use warmlap_core::text;
 use warmlap_server::{DataDir, Server};
 
@@ -34,6 +34,15 @@ pub struct Tune {
 }
 
 #[derive(clap::Args)]
+pub struct Sweep {
+    /// Concurrency levels, like 1,8,64,1k [default: 1, 2, 4… up to the workload's]
+    #[arg(long, value_name = "LIST")]
+    levels: Option<String>,
+    #[command(flatten)]
+    tune: Tune,
+}
+
+#[derive(clap::Args)]
 pub struct Demo {
     #[command(flatten)]
     local: Local,
@@ -41,6 +50,8 @@ pub struct Demo {
 
 #[derive(clap::Args)]
 struct Local {
+    #[command(flatten)]
+    fail_on: exit::FailOn,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -50,8 +61,17 @@ struct Local {
 }
 
 impl Tune {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
+    /// Without a `kind`, the spec's own holds.
+    pub async fn run(mut self, kind: Option<Kind>) -> anyhow::Result<ExitCode> {
+        self.source.set.extend(kind.map(|kind| format!("kind={kind}")));
         self.local.run(self.source.load()?.with_downloads().await?).await
+    }
+}
+
+impl Sweep {
+    pub async fn run(mut self) -> anyhow::Result<ExitCode> {
+        self.tune.source.set.extend(self.levels.map(|levels| format!("sweep={{concurrency: [{levels}]}}")));
+        self.tune.run(Some(Kind::Sweep)).await
     }
 }
 
@@ -105,7 +125,7 @@ impl Local {
             "\nThe report (final.json) and each job's log and records are in {}",
             saved.display()
         ));
-        Ok(exit::for_session(report.stop_reason))
+        Ok(self.fail_on.exit_code(&report))
     }
 
     /// In the first data folder that no other warmlap holds.

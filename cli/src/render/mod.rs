@@ -1,11 +1,13 @@
 //! What people see. Results go to standard output, and everything else to standard error.
 
 mod check;
+mod findings;
 mod measurements;
 mod progress;
 mod report;
 mod session;
 mod table;
+mod verdict;
 
 use std::io::Write;
 

@@ -8,6 +8,7 @@ use warmlap_core::api::Session;
 use warmlap_core::history::Phase;
 use warmlap_core::planner::{Outcome, Verdict};
 use warmlap_core::report::{Entry, JobEvidence, Report};
+use warmlap_core::spec::Source;
 use warmlap_core::text::{abridge, shorten};
 use warmlap_core::units::clock;
 
@@ -18,7 +19,7 @@ pub struct Progress {
     bar: ProgressBar,
     /// The lines that are already on the screen.
     said: HashSet<String>,
-    jobs_shown: usize,
+    jobs_shown: HashSet<u32>,
     best: String,
 }
 
@@ -29,7 +30,12 @@ impl Progress {
         let layout =
             ProgressStyle::with_template("\n{spinner} {wide_msg}\n  {prefix:.dim}").expect("the template is valid");
         let said = session.warnings.iter().cloned().collect();
-        Self { bar: ProgressBar::new_spinner().with_style(layout), said, jobs_shown: 0, best: "none yet".to_owned() }
+        Self {
+            bar: ProgressBar::new_spinner().with_style(layout),
+            said,
+            jobs_shown: HashSet::new(),
+            best: "none yet".to_owned(),
+        }
     }
 
     pub fn note(&self, line: &str) {
@@ -63,10 +69,9 @@ impl Progress {
         for warning in report.warnings.iter().filter(|warning| self.said.insert(warning.to_string())) {
             self.bar.suspend(|| warn(warning));
         }
-        for job in report.evidence.jobs.iter().skip(self.jobs_shown) {
-            self.note(&job_line(report, job));
+        for job in report.evidence.jobs.iter().filter(|job| self.jobs_shown.insert(job.number)) {
+            self.bar.suspend(|| say(job_line(report, job)));
         }
-        self.jobs_shown = report.evidence.jobs.len();
         let unbooted = report.variants.iter().filter(|entry| entry.outcome == Outcome::Failed && entry.job.is_none());
         for line in unbooted
             .map(|entry| format!("     not booted {}: {}", entry.name, entry.reason.as_deref().unwrap_or_default()))
@@ -107,7 +112,10 @@ fn job_line(report: &Report, job: &JobEvidence) -> String {
     };
     let trouble =
         trouble.map(|trouble| style(format!("\n     {}", shorten(&trouble, 200))).yellow().for_stderr().to_string());
-    let findings: Vec<String> = [score, gain].into_iter().flatten().collect();
+    let change = entry
+        .filter(|entry| entry.source == Some(Source::Combination))
+        .map(|entry| style(shorten(&entry.change, 100)).dim().for_stderr().to_string());
+    let findings: Vec<String> = [score, gain, change].into_iter().flatten().collect();
     let name = if job.phase == Phase::Probe { report.evidence.engine.clone() } else { abridge(&job.name, 28) };
     format!(
         "{:>3}  {:<8}  {name:<28} {:>7}  {}",

@@ -79,7 +79,7 @@ impl Fleet {
         self.call(&self.admin, &format!("GET /api/v1{path}"), "").body
     }
 
-    fn submit(&self, keys: Value) -> String {
+    pub fn submit(&self, keys: Value) -> String {
         let answer = self.call(&self.admin, "POST /api/v1/sessions", &self.scratch.spec(keys).to_string());
         assert_eq!(answer.status, 201, "{}", answer.body);
         answer.body["id"].as_str().unwrap().to_owned()

@@ -12,3 +12,4 @@ mod llama;
 mod processes;
 mod support;
 mod tune;
+mod verdicts;

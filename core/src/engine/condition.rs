@@ -28,7 +28,7 @@ impl Scope<'_> {
         clauses.iter().all(|clause| clause.holds(self))
     }
 
-    fn operand(&self, word: &str) -> Option<Value> {
+    pub(crate) fn operand(&self, word: &str) -> Option<Value> {
         let Facts { node, model, workload, gpus } = self.facts;
         if let Ok(literal) = word.parse() {
             return Some(number(literal));
@@ -136,6 +136,20 @@ pub enum Clause {
 }
 
 impl Clause {
+    pub(crate) fn operands(&self) -> impl Iterator<Item = &str> {
+        let (left, right) = match self {
+            Self::Holds(only) | Self::Fails(only) => (only, None),
+            Self::Compares(left, _, right) => (left, Some(right)),
+        };
+        [left].into_iter().chain(right).flat_map(|side| side.0.iter().step_by(2)).map(String::as_str)
+    }
+
+    /// Whether it orders two values of which one is not set.
+    pub(crate) fn lacks_a_bound(&self, scope: &Scope<'_>) -> bool {
+        matches!(self, Self::Compares(left, operator, right)
+            if operator.starts_with(['<', '>']) && left.evaluate(scope).and(right.evaluate(scope)).is_none())
+    }
+
     pub fn holds(&self, scope: &Scope<'_>) -> bool {
         let is_on = |expression: &Expression| {
             expression.evaluate(scope).is_some_and(|value| {

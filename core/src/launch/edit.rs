@@ -47,6 +47,18 @@ pub struct Edited {
     pub warnings: Vec<String>,
 }
 
+/// The flags, variables and keys that edits set.
+pub struct Touched(BTreeSet<String>);
+
+impl Touched {
+    /// Whether both set the same thing, so that one would undo the other.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let is_within =
+            |a: &str, b: &str| a.strip_prefix(b).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        self.0.iter().any(|a| other.0.iter().any(|b| is_within(a, b) || is_within(b, a)))
+    }
+}
+
 impl Edit {
     /// The edit in a few words, such as `-fa on, without --mlock`.
     pub fn summary(&self) -> String {
@@ -130,15 +142,12 @@ impl<'a> Dialect<'a> {
         Ok(Edited { launch, warnings })
     }
 
-    /// Whether two edits set the same thing, so that one would undo the other.
-    pub fn conflict(&self, a: &Edit, b: &Edit) -> bool {
-        let overlaps =
-            |a: &String, b: &String| a == b || a.starts_with(&format!("{b}.")) || b.starts_with(&format!("{a}."));
-        let (ours, theirs) = (self.touched(a), self.touched(b));
-        a.command.is_some() && b.command.is_some() || ours.iter().any(|a| theirs.iter().any(|b| overlaps(a, b)))
+    /// Everything that any of the edits sets.
+    pub fn touched<'e>(&self, edits: impl IntoIterator<Item = &'e Edit>) -> Touched {
+        Touched(edits.into_iter().flat_map(|edit| self.paths(edit)).collect())
     }
 
-    fn touched(&self, edit: &Edit) -> BTreeSet<String> {
+    fn paths(&self, edit: &Edit) -> BTreeSet<String> {
         let path = |arg: Arg<'_>| match (&arg.key, arg.flag.map(|flag| flag.repetition)) {
             (Some(key), _) => format!("{}.{key}", arg.name),
             (None, Some(Repetition::Keyed)) if !arg.values.is_empty() => {
@@ -157,6 +166,7 @@ impl<'a> Dialect<'a> {
             )
             .chain(edit.env.keys().chain(&edit.unset).map(|name| format!("${name}")))
             .chain(edit.files.keys().map(|name| format!("files.{name}")))
+            .chain(edit.command.iter().map(|_| "command".to_owned()))
             .chain(edit.image.iter().map(|_| "image".to_owned()))
             .chain(edit.instances.iter().map(|_| "instances".to_owned()))
             .collect()

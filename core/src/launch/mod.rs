@@ -18,8 +18,8 @@ use serde_json::Value;
 
 pub use args::Arg;
 pub use container::{Container, Entrypoint, check_mount};
-pub use edit::{Edit, Edited};
-pub use json::number;
+pub use edit::{Edit, Edited, Touched};
+pub use json::{number, parse_size};
 pub use meaning::Meaning;
 pub use print::Printed;
 pub use secrets::Secrets;

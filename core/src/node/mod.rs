@@ -82,6 +82,8 @@ pub struct Placement {
     pub labels: BTreeMap<String, String>,
     /// An agent runs one block at a time, so every job is alone among warmlap's on its agent.
     pub exclusive: bool,
+    /// The most blocks that the search may run at once.
+    pub agents: Option<u32>,
 }
 
 impl Placement {

@@ -18,6 +18,8 @@ pub enum Outcome {
     Measured,
     AccuracyRejected,
     SloRejected,
+    /// Abandoned in its untimed round, as hopelessly slow.
+    Pruned,
     Failed,
     Skipped,
 }
@@ -37,6 +39,11 @@ pub struct Assessment {
 }
 
 impl Assessment {
+    /// Whether it has a score and right answers, whatever the SLOs say.
+    pub fn is_sound(&self) -> bool {
+        matches!(self.outcome, Outcome::Measured | Outcome::SloRejected)
+    }
+
     pub fn of_baseline(spec: &Spec, result: &JobResult) -> Self {
         let accuracy = result.evaluation.as_ref().map(|run| run.judge_baseline(&spec.accuracy));
         Self::gate(spec, result, accuracy, None)
@@ -56,6 +63,18 @@ impl Assessment {
     }
 
     fn gate(spec: &Spec, result: &JobResult, mut accuracy: Option<Accuracy>, baseline: Option<Metrics>) -> Self {
+        if let Some(pace) = result.pruned_at.filter(|_| result.failure.is_none()) {
+            let reason =
+                format!("its untimed round was abandoned at about {:.0}% of the baseline's pace", pace * 100.0);
+            return Self {
+                outcome: Outcome::Pruned,
+                reason: Some(reason),
+                failure: None,
+                metrics: None,
+                score: None,
+                accuracy: None,
+            };
+        }
         let metrics = result.metrics();
         let score = metrics.as_ref().and_then(|metrics| spec.objective.score(metrics));
         let wrong = accuracy.as_ref().filter(|accuracy| !accuracy.passed).map(|accuracy| accuracy.reason.clone());
@@ -75,7 +94,7 @@ impl Assessment {
                 let cause = format!("{} cannot be measured on this workload", spec.objective.metric.name());
                 score.is_none().then(|| Failure::new(FailureClass::Request, cause))
             });
-        let missed_slo = metrics.as_ref().and_then(|metrics| spec.objective.slo.missed(metrics));
+        let missed_slo = metrics.as_ref().and_then(|metrics| spec.objective.limits().missed(metrics));
         let (outcome, reason, failure) = match (wrong, failure) {
             (Some(reason), _) => (Outcome::AccuracyRejected, Some(reason), None),
             (None, Some(failure)) => (Outcome::Failed, Some(failure.cause.clone()), Some(failure)),

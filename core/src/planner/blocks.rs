@@ -1,12 +1,13 @@
 //! Spells out the blocks that the planner asks for.
 
-use super::{Proposal, Situation};
+use super::{Outcome, Proposal, Situation};
 use crate::accuracy::TaskName;
 use crate::digest::derive_seed;
 use crate::history::{Block, Purpose};
-use crate::job::{Job, Measurement, Task};
+use crate::job::{Job, Measurement, Stage, Task};
 use crate::launch::Launch;
 use crate::node::GpuNeed;
+use crate::spec::Mode;
 
 impl Situation<'_> {
     /// The probe of the first installation that the baseline or an idea uses and that has had none.
@@ -47,30 +48,72 @@ impl Situation<'_> {
         }
     }
 
-    /// One boot of the search. All of them get the same prompts.
+    /// One launch of the search. All of them get the same prompts.
     pub(super) fn measure_block(&self, purpose: Purpose, proposal: &Proposal, reason: String) -> Block {
-        let mut measurement = self.measurement(derive_seed(self.spec.seed, "explore", 0));
+        let (settings, launch) = (&self.spec.measurement, &proposal.launch);
+        let mut first = self.measurement(settings.mode, launch, derive_seed(self.spec.seed, "explore", 0));
+        let boots = if settings.mode == Mode::IsolatedServer { settings.repeats } else { 1 };
         match purpose {
-            Purpose::Baseline => measurement.parity_passes *= 2,
-            Purpose::Control => (measurement.parity_passes, measurement.task) = (0, None),
+            Purpose::Baseline => first.parity_passes *= 2,
+            Purpose::Control => first = first.without_eval(),
+            Purpose::Trial { .. } => first.par_seconds = self.par_seconds(launch),
             _ => {}
         }
-        measurement.most_seconds = (purpose != Purpose::Baseline).then(|| self.seconds_before_reserve());
-        self.block(purpose, reason, [(proposal.name.as_str(), &proposal.launch, Task::Measure(measurement.into()))])
+        first.most_seconds = (purpose != Purpose::Baseline).then(|| self.seconds_before_reserve() / f64::from(boots));
+        let later = std::iter::repeat_n(first.clone().without_eval(), boots as usize - 1);
+        let jobs = [first]
+            .into_iter()
+            .chain(later)
+            .map(|measurement| (proposal.name.as_str(), launch, Task::Measure(measurement.into())));
+        Block { stops_at_failure: true, ..self.block(purpose, reason, jobs) }
     }
 
-    pub(super) fn measurement(&self, seed: u64) -> Measurement {
+    pub(super) fn measurement(&self, mode: Mode, launch: &Launch, seed: u64) -> Measurement {
         let spec = self.spec;
+        let rounds = if mode == Mode::WarmServer { spec.measurement.repeats } else { 1 };
         Measurement {
             seed,
+            mode,
             warmup: spec.workload.for_warmup(),
             task: spec.accuracy.task.clone(),
             slo: spec.objective.slo.clone(),
             most_seconds: None,
+            par_seconds: None,
+            gpus_used: self.gpus_used(launch),
             parity_passes: u8::from(spec.accuracy.name != TaskName::None),
-            rounds: vec![spec.workload.clone(); spec.measurement.repeats as usize],
+            rounds: vec![spec.workload.clone(); rounds as usize],
             is_sweep: false,
         }
+    }
+
+    /// What the flags say, or else the spec.
+    fn gpus_used(&self, launch: &Launch) -> Option<u32> {
+        match (self.dialect().gpus(launch), self.spec.gpus) {
+            (GpuNeed::Count(count @ 1..), given) => Some(given.map_or(count, |given| given.min(count))),
+            (_, given) => given,
+        }
+    }
+
+    /// The longest that an untimed round could take if the launch were as good as the baseline.
+    ///
+    /// `None` where a slow launch could still win: on a latency, or by meeting an SLO that the baseline misses.
+    fn par_seconds(&self, launch: &Launch) -> Option<f64> {
+        let (spec, baseline) = (self.spec, &self.trials[0]);
+        let metric = &spec.objective.metric;
+        if metric.is_latency()
+            || baseline.assessment.outcome != Outcome::Measured
+            || spec.measurement.mode != Mode::WarmServer
+        {
+            return None;
+        }
+        let metrics = baseline.assessment.metrics.as_ref()?;
+        let rate = if metric.is_goodput() { baseline.assessment.score } else { metrics.get("request_throughput") }?;
+        let seconds = baseline.result.seconds_in(Stage::Warmup).max(f64::from(spec.workload.requests) / rate);
+        if !metric.is_per_gpu() {
+            return Some(seconds);
+        }
+        let gpus = |launch| self.gpus_used(launch).map_or(baseline.result.gpus.len() as f64, f64::from).max(1.0);
+        Some(seconds * gpus(&baseline.job.launch) / gpus(launch))
     }
 
     pub(super) fn block<'b>(
@@ -91,7 +134,7 @@ impl Situation<'_> {
             .collect();
         let gpus =
             jobs.iter().map(|job| self.spec.gpus_for(self.dialect(), &job.launch)).max().unwrap_or(GpuNeed::Count(0));
-        Block { purpose, reason, gpus, jobs }
+        Block { purpose, reason, gpus, jobs, stops_at_failure: false, preferred_node: None }
     }
 
     /// A tag can move during a session, so it means what it did at its first use.

@@ -1,7 +1,9 @@
 //! What is left of a session's budgets, and what the next boots would cost.
 
 use super::{Situation, Stop, StopReason, Trial};
-use crate::spec::Budget;
+use crate::history::Purpose;
+use crate::job::{Stage, Task};
+use crate::spec::{Budget, Mode, Spec};
 use crate::stats::sequential::{FEWEST_PAIRS, MOST_PAIRS};
 
 /// Boots vary in length, and a block that overruns the time budget is lost whole.
@@ -14,11 +16,48 @@ pub struct Cost {
     pub gpu_seconds: f64,
 }
 
-impl Cost {
-    /// What booting this trial again should cost.
-    pub fn of(trial: &Trial<'_>) -> Self {
-        let seconds = trial.result.busy_seconds() * TIME_MARGIN;
-        Self { boots: 1.0, seconds, gpu_seconds: seconds * trial.result.gpus.len() as f64 }
+/// How long the parts of one launch's job take.
+#[derive(Clone, Copy, Debug)]
+pub struct Timings {
+    /// With teardown.
+    pub boot: f64,
+    pub untimed: f64,
+    pub eval: f64,
+    pub round: f64,
+    pub gpus: f64,
+}
+
+impl Timings {
+    fn boots(self, boots: f64, seconds: f64) -> Cost {
+        let seconds = (boots * self.boot + seconds) * TIME_MARGIN;
+        Cost { boots, seconds, gpu_seconds: seconds * self.gpus }
+    }
+
+    fn measuring(self, mode: Mode, rounds: u32) -> Cost {
+        let rounds = f64::from(rounds);
+        match mode {
+            Mode::WarmServer => self.boots(1.0, self.untimed.max(self.round) + self.eval + rounds * self.round),
+            Mode::IsolatedServer => self.boots(rounds, self.eval + rounds * (self.untimed + self.round)),
+        }
+    }
+
+    pub fn trial(self, spec: &Spec) -> Cost {
+        self.measuring(spec.measurement.mode, spec.measurement.repeats)
+    }
+
+    /// One half of a validation pair.
+    pub fn arm(self, spec: &Spec) -> Cost {
+        let mode = spec.validation_mode();
+        self.measuring(mode, if mode == Mode::WarmServer { spec.measurement.repeats } else { 1 })
+    }
+
+    /// An upper estimate: a lower level takes no longer than the workload's, and a higher one no more than in proportion.
+    pub fn sweep(self, spec: &Spec, levels: &[u32]) -> Cost {
+        let rounds: f64 =
+            levels.iter().map(|&level| (f64::from(level) / f64::from(spec.workload.concurrency)).max(1.0)).sum();
+        // With `rate: auto` a timed round is a whole search, and the untimed one is the closed loop that a sweep runs.
+        let round = if spec.workload.for_warmup() == spec.workload { self.round } else { self.untimed };
+        self.boots(1.0, self.untimed.max(round) + rounds * round)
     }
 }
 
@@ -43,7 +82,7 @@ impl std::ops::Mul<f64> for Cost {
 }
 
 pub struct Ledger<'a> {
-    budget: &'a Budget,
+    pub budget: &'a Budget,
     pub spent: Cost,
 }
 
@@ -64,51 +103,109 @@ impl Ledger<'_> {
         }
     }
 
-    pub fn afford_boots(&self, boots: u32) -> Result<(), Stop> {
-        self.afford(Cost { boots: boots.into(), ..Cost::default() })
+    pub fn afford_boots(&self, boots: usize) -> Result<(), Stop> {
+        self.afford(Cost { boots: boots as f64, ..Cost::default() })
+    }
+
+    /// How many times `cost` fits beside what is `kept`.
+    pub fn room_for(&self, cost: Cost, kept: Cost) -> usize {
+        let (budget, used) = (self.budget, self.spent + kept);
+        let boots = budget.boots.map(|boots| (f64::from(boots) - used.boots) / cost.boots);
+        let gpu_seconds = budget.gpu_hours.map(|hours| (hours * 3600.0 - used.gpu_seconds) / cost.gpu_seconds);
+        boots.into_iter().chain(gpu_seconds).fold((budget.time.seconds() - used.seconds) / cost.seconds, f64::min)
+            as usize
+    }
+
+    /// For how long a job on this many GPUs may run beside what is `kept`.
+    pub fn seconds_left(&self, gpus: f64, kept: Cost) -> f64 {
+        let (budget, used) = (self.budget, self.spent + kept);
+        let on_gpus = budget.gpu_hours.filter(|_| gpus > 0.0).map(|hours| (hours * 3600.0 - used.gpu_seconds) / gpus);
+        on_gpus.into_iter().fold(budget.time.seconds() - used.seconds, f64::min)
     }
 }
 
+/// What the search must leave for validation, and for the sweep.
+///
+/// That is at most half of the whole budget, but three pairs wherever they fit beside one trial, since two
+/// pairs prove only enormous gains.
+pub fn reserves(spec: &Spec, baseline: Timings, candidate: Timings) -> (Cost, Cost) {
+    let (trial, pair) = (baseline.trial(spec), baseline.arm(spec) + candidate.arm(spec));
+    let whole = Ledger { budget: &spec.budget, spent: Cost::default() };
+    let fits_in_half = |cost: Cost| whole.afford(cost * 2.0).is_ok();
+    let fits_beside_a_trial = |cost: Cost| whole.afford(cost + trial * 2.0).is_ok();
+    let validation = match spec.validation.replicas.0 {
+        Some(pairs) => Some(pair * pairs as f64).filter(|&cost| fits_beside_a_trial(cost)),
+        None => (FEWEST_PAIRS..=MOST_PAIRS).rev().find_map(|pairs| {
+            Some(pair * pairs as f64)
+                .filter(|&cost| if pairs > 3 { fits_in_half(cost) } else { fits_beside_a_trial(cost) })
+        }),
+    };
+    // Where nothing can win, only a sweep that was asked for will run.
+    let sweep = spec.sweep.as_ref().filter(|sweep| sweep.is_requested || validation.is_some());
+    let validation = validation.unwrap_or_default();
+    let sweep = sweep.and_then(|sweep| {
+        let cost = baseline.sweep(spec, &sweep.concurrency) + candidate.sweep(spec, &sweep.concurrency);
+        let both = validation + cost;
+        (fits_in_half(both) || sweep.is_requested && fits_beside_a_trial(both + trial * 2.0)).then_some(cost)
+    });
+    (validation, sweep.unwrap_or_default())
+}
+
 impl Situation<'_> {
+    pub(super) fn timings(&self, trial: &Trial<'_>) -> Timings {
+        let (result, seconds) = (&trial.result, |stage| trial.result.seconds_in(stage));
+        // A first boot may have downloaded the model, so the latest is the better guide.
+        let mut jobs = self.counted.iter().rev().flat_map(|attempt| attempt.results());
+        let latest = jobs.find(|(job, result)| job.name == trial.name() && result.booted && result.failure.is_none());
+        let latest = latest.map_or(&**result, |(_, latest)| latest);
+        let rounds = if let Task::Measure(measurement) = &trial.job.task { measurement.rounds.len() } else { 1 };
+        Timings {
+            boot: latest.seconds_in(Stage::Boot) + latest.seconds_in(Stage::Teardown),
+            untimed: seconds(Stage::Warmup),
+            eval: seconds(Stage::Eval),
+            round: seconds(Stage::Timed) / rounds as f64,
+            gpus: result.gpus.len() as f64,
+        }
+    }
+
+    pub(super) fn trial_cost(&self) -> Cost {
+        self.timings(&self.trials[0]).trial(self.spec)
+    }
+
+    /// Open blocks count as spent, except in time, which they share with whatever starts now.
     pub(super) fn ledger(&self) -> Ledger<'_> {
         let (boots, gpu_seconds) = self.history.spent();
-        Ledger {
-            budget: &self.spec.budget,
-            spent: Cost { boots: boots.into(), seconds: self.history.clocks.run_seconds, gpu_seconds },
-        }
+        let spent = Cost { boots: boots.into(), seconds: self.history.clocks.run_seconds, gpu_seconds };
+        let spent = self.history.open().fold(spent, |spent, _| spent + Cost { seconds: 0.0, ..self.trial_cost() });
+        Ledger { budget: &self.spec.budget, spent }
     }
 
-    /// How long the next job of the search may take, so that one that hangs cannot cost the verdict.
+    /// The trials that `budget.trials` still allows.
+    pub(super) fn trials_allowed(&self) -> usize {
+        let open = self.history.open().filter(|attempt| matches!(attempt.block.purpose, Purpose::Trial { .. }));
+        self.spec
+            .budget
+            .trials
+            .map_or(usize::MAX, |most| (most as usize).saturating_sub(self.trials.len() + open.count()))
+    }
+
+    /// The trials that all budgets still allow.
+    pub(super) fn trials_left(&self) -> usize {
+        self.trials_allowed().min(self.ledger().room_for(self.trial_cost(), self.reserve()))
+    }
+
+    /// How long the next block of the search may take, so that one that hangs cannot cost the verdict.
     pub(super) fn seconds_before_reserve(&self) -> f64 {
-        let reserved = if self.promising().is_empty() { 0.0 } else { self.reserve().seconds };
-        self.spec.budget.time.seconds() - self.history.clocks.run_seconds - reserved
+        let kept = if self.contenders().next().is_some() { self.reserve() } else { Cost::default() };
+        self.ledger().seconds_left(self.trials[0].result.gpus.len() as f64, kept)
     }
 
-    /// What the search must leave for validation and the sweep.
-    ///
-    /// That is at most half of the whole budget, but three pairs wherever they fit beside one trial, since two
-    /// pairs prove only enormous gains.
     pub(super) fn reserve(&self) -> Cost {
-        let baseline = Cost::of(&self.trials[0]);
-        let pair = baseline + self.promising().first().map_or(baseline, |best| Cost::of(best));
-        let whole = Ledger { budget: &self.spec.budget, spent: Cost::default() };
-        let fits_in_half = |cost: Cost| whole.afford(cost * 2.0).is_ok();
-        let fits_beside_a_trial = |cost: Cost| whole.afford(cost + baseline * 2.0).is_ok();
-        let validation = match self.spec.validation.replicas.0 {
-            Some(pairs) => Some(pair * pairs as f64).filter(|&cost| fits_beside_a_trial(cost)),
-            None => (FEWEST_PAIRS..=MOST_PAIRS).rev().find_map(|pairs| {
-                Some(pair * pairs as f64)
-                    .filter(|&cost| if pairs > 3 { fits_in_half(cost) } else { fits_beside_a_trial(cost) })
-            }),
+        let by_gain = |a: &&Trial<'_>, b: &&Trial<'_>| {
+            a.log_gain().unwrap_or_default().total_cmp(&b.log_gain().unwrap_or_default())
         };
-        let is_requested = self.spec.sweep.as_ref().is_some_and(|sweep| sweep.is_requested);
-        // Where nothing can win, only a sweep that was asked for will run.
-        let Some(validation) = validation.or(is_requested.then(Cost::default)) else { return Cost::default() };
-        let with_sweep = validation + self.sweep_cost(&self.trials[0]) * 2.0;
-        if fits_in_half(with_sweep) || is_requested && fits_beside_a_trial(with_sweep + baseline * 2.0) {
-            with_sweep
-        } else {
-            validation
-        }
+        let best = self.contenders().max_by(by_gain).unwrap_or(&self.trials[0]);
+        let (validation, sweep) = reserves(self.spec, self.timings(&self.trials[0]), self.timings(best));
+        validation + sweep
     }
 }

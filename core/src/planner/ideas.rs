@@ -1,13 +1,17 @@
 //! The launches that a session could try, and what rules one out before it costs a boot.
 
-use super::Situation;
+use super::{Situation, Trial};
 use crate::digest::Digest;
 use crate::engine::{Facts, Scope};
 use crate::failure::{Failure, FailureClass};
+use crate::history::{Attempt, Purpose};
 use crate::launch::{Launch, Secrets};
 use crate::node::{GpuNeed, ModelFacts};
 use crate::spec::{BASELINE, Idea, Source};
 use crate::text;
+
+/// Longer names would all look alike in a table.
+const LONGEST_JOINED_NAME: usize = 28;
 
 /// The baseline with some ideas applied.
 #[derive(Clone, Debug)]
@@ -30,8 +34,8 @@ pub enum Obstacle {
 
 impl Situation<'_> {
     /// What is known about the node and the model so far.
-    fn facts<'b>(&'b self, model: Option<&'b ModelFacts>) -> Facts<'b> {
-        let node = self.history.node();
+    pub(super) fn facts<'b>(&'b self, model: Option<&'b ModelFacts>) -> Facts<'b> {
+        let node = self.node();
         let gpus = match self.spec.gpus_for(self.dialect(), &self.spec.baseline) {
             GpuNeed::Count(count) => Some(count),
             need => node.map(|node| need.on(node)),
@@ -54,7 +58,8 @@ impl Situation<'_> {
                     let is_taken = self.spec.ideas.iter().any(|own| own.name == *name);
                     let name = if is_taken { format!("playbook: {name}") } else { name.clone() };
                     let idea = idea.as_ref()?;
-                    Some(Idea { name, source: Source::Playbook, edit: idea.edit(&scope)?, why: Some(idea.why.clone()) })
+                    let (edit, why) = (idea.edit(&scope)?, Some(idea.why.clone()));
+                    Some(Idea { name, source: Source::Playbook, edit, why, position: None })
                 }));
             }
             ideas
@@ -93,11 +98,19 @@ impl Situation<'_> {
         let problem = edited.as_ref().err().cloned();
         let launch = edited.unwrap_or_else(|_| self.spec.baseline.clone());
         let ideas: Vec<String> = ideas.iter().map(|idea| idea.name.clone()).collect();
+        let digest = dialect.digest(&launch);
         let mut name = ideas.join(" + ");
-        while ideas.len() > 1 && self.idea(&name).is_some() {
+        if ideas.len() > 1 && name.len() > LONGEST_JOINED_NAME {
+            name = format!("mix-{}", &digest.hex()[..5]);
+        }
+        let is_another = |attempt: &Attempt| matches!(&attempt.block.purpose, Purpose::Trial { digest: other, .. } if *other != digest);
+        while ideas.len() > 1
+            && (self.idea(&name).is_some()
+                || self.history.attempts.iter().any(|a| a.block.jobs[0].name == name && is_another(a)))
+        {
             name.push('\'');
         }
-        Proposal { name, ideas, digest: dialect.digest(&launch), launch, problem }
+        Proposal { name, ideas, digest, launch, problem }
     }
 
     /// Why a proposal that has not been tried will not be.
@@ -105,15 +118,30 @@ impl Situation<'_> {
         if let Some(problem) = &proposal.problem {
             return Some(Obstacle::Fails(Failure::new(FailureClass::Argument, problem.clone())));
         }
-        match self.trials.iter().find(|trial| trial.digest == proposal.digest) {
-            Some(twin) => Some(Obstacle::Pointless(format!("it means the same as {}", twin.name()))),
-            None => self.obstacle(&proposal.launch),
+        let is_twin = |attempt: &&Attempt| matches!(&attempt.block.purpose, Purpose::Trial { digest, .. } if *digest == proposal.digest);
+        let running = || self.history.open().find(is_twin).map(|attempt| attempt.block.jobs[0].name.as_str());
+        if let Some(twin) =
+            self.trials.iter().find(|trial| trial.digest == proposal.digest).map(Trial::name).or_else(running)
+        {
+            return Some(Obstacle::Pointless(format!("it means the same as {twin}")));
         }
+        if let Some(constraint) =
+            self.spec.constraints.iter().find(|rule| !self.in_scope(&proposal.launch, |scope| rule.holds(scope)))
+        {
+            return Some(Obstacle::Pointless(format!("it breaks the constraint `{constraint}`")));
+        }
+        // Each idea was checked alone when the spec was read.
+        let clash = (proposal.ideas.len() > 1).then(|| self.dialect().lint(&proposal.launch, self.facts(None)).err());
+        clash.flatten().map(Obstacle::Pointless).or_else(|| self.obstacle(&proposal.launch))
+    }
+
+    pub(super) fn in_scope<T>(&self, launch: &Launch, look: impl FnOnce(&Scope<'_>) -> T) -> T {
+        look(&Scope { launch: &self.dialect().meaning(launch), facts: self.facts(None) })
     }
 
     /// What the node and the probe say against a launch.
     pub fn obstacle(&self, launch: &Launch) -> Option<Obstacle> {
-        let (dialect, node) = (self.dialect(), self.history.node()?);
+        let (dialect, node) = (self.dialect(), self.node()?);
         let needed = self.spec.gpus_for(dialect, launch).on(node);
         if needed as usize > node.gpus.len() {
             let cause = format!("it needs {}, and {} has {}", text::count(needed, "GPU"), node.name, node.gpus.len());
@@ -124,7 +152,7 @@ impl Situation<'_> {
 
     /// What the probe of its installation says against a launch.
     pub fn probed_obstacle(&self, launch: &Launch) -> Option<Obstacle> {
-        let (dialect, node) = (self.dialect(), self.history.node()?);
+        let (dialect, node) = (self.dialect(), self.node()?);
         let result = self.probe_of(launch)?;
         if let Some(failure) = &result.failure {
             return Some(Obstacle::Fails(failure.clone()));

@@ -7,149 +7,106 @@ mod assess;
 mod blocks;
 mod budget;
 mod explore;
+mod forecast;
 mod ideas;
+mod knobs;
+mod pairs;
+mod ranking;
 mod situation;
+mod stop;
+mod suggest;
 mod sweep;
-mod validate;
-
-use serde::{Deserialize, Serialize};
+mod trials;
+mod trim;
+mod validation;
 
 pub use assess::{Assessment, Outcome};
+pub use forecast::{Assumed, Forecast};
 pub use ideas::{Obstacle, Proposal};
-pub use situation::{Situation, Trial};
+pub use situation::Situation;
+pub use stop::{Stop, StopReason, interruption};
 pub use sweep::SweepExit;
-pub use validate::{Pair, Validation, Verdict, VerdictReason};
+pub use trials::Trial;
+pub use trim::Contribution;
+pub use validation::{Pair, Validation, Verdict, VerdictReason, WonOn};
 
 use crate::failure::FailureClass;
-use crate::history::{Block, History, MOST_ATTEMPTS, Purpose, State};
-use crate::spec::Spec;
+use crate::history::{Block, History, Phase, Purpose};
+use crate::spec::{Kind, Spec};
+
+/// With more blocks at once, each is chosen knowing less.
+const USUAL_AGENTS: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// A block is queued or running.
+    /// For a block that is queued or running.
     Wait,
     Start(Block),
     /// End the session, cancelling any open block.
     Stop(Stop),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stop {
-    pub reason: StopReason,
-    /// For a person.
-    pub detail: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StopReason {
-    SpaceExhausted,
-    TargetReached,
-    TimeExhausted,
-    BootsExhausted,
-    TrialsExhausted,
-    GpuHoursExhausted,
-    ConcSweepFailed,
-    BaselineFailed,
-    BaselineArgError,
-    BaselineAccuracyFailed,
-    QueueTimeout,
-    AgentLost,
-    Cancelled,
-    InternalError,
-}
-
-crate::text::display_as_serialized!(StopReason);
-
-impl StopReason {
-    /// Whether the session gave its result, win or not.
-    pub fn is_orderly(self) -> bool {
-        use StopReason::*;
-        matches!(
-            self,
-            SpaceExhausted
-                | TargetReached
-                | TimeExhausted
-                | BootsExhausted
-                | TrialsExhausted
-                | GpuHoursExhausted
-                | ConcSweepFailed
-        )
-    }
-
-    pub fn because(self, detail: impl Into<String>) -> Stop {
-        Stop { reason: self, detail: detail.into() }
-    }
-}
-
-pub fn plan(spec: &Spec, history: &History) -> Step {
+/// `free_node` is where a new block would start at once, if anywhere.
+pub fn plan(spec: &Spec, history: &History, free_node: Option<&str>) -> Step {
     if let Some(stop) = interruption(spec, history) {
         return Step::Stop(stop);
     }
-    if history.open().is_some() {
-        return Step::Wait;
+    if history.open().next().is_none() {
+        return Situation::new(spec, history).next_block(free_node).map_or_else(Step::Stop, Step::Start);
     }
-    match Situation::new(spec, history).next_block() {
-        Ok(block) => Step::Start(block),
-        Err(stop) => Step::Stop(stop),
-    }
+    let another = free_node.filter(|_| has_room(spec, history));
+    another.and_then(|_| Situation::new(spec, history).explore(free_node).ok()).map_or(Step::Wait, Step::Start)
 }
 
-/// What ends a session even while a block is open.
-fn interruption(spec: &Spec, history: &History) -> Option<Stop> {
-    let budget = &spec.budget;
-    let queued = history.open().filter(|attempt| attempt.state == State::Queued);
-    let losses = history.losses_in_a_row();
-    let is_overdue = history.open().is_some() && history.clocks.run_seconds >= budget.time.seconds();
-    let has_waited_too_long = queued.is_some() && history.clocks.waiting_seconds >= budget.queue.seconds();
-    if history.is_cancelled {
-        Some(StopReason::Cancelled.because("the session was cancelled"))
-    } else if losses >= MOST_ATTEMPTS {
-        Some(StopReason::AgentLost.because(format!("the agent was lost during {losses} attempts in a row")))
-    } else if queued.is_some() && losses > 0 && (is_overdue || has_waited_too_long) {
-        Some(StopReason::AgentLost.because("the agent was lost, and no other took its place"))
-    } else if let Some(attempt) = queued.filter(|_| has_waited_too_long) {
-        let needs = spec.placement.describe(attempt.block.gpus);
-        let needs = if needs.is_empty() { needs } else { format!(" with {needs}") };
-        Some(StopReason::QueueTimeout.because(format!("no agent{needs} was free for {}", budget.queue)))
-    } else {
-        let attempt = history.open().filter(|_| is_overdue)?;
-        let doing = if queued.is_some() { "while waiting for an agent" } else { "during a job" };
-        let phase = attempt.block.purpose.phase();
-        Some(
-            StopReason::TimeExhausted
-                .because(format!("the time budget of {} ran out {doing}, in the {phase} phase", budget.time)),
-        )
-    }
+/// Whether a session with open blocks could use one more agent. Only the search runs blocks side by side.
+pub fn has_room(spec: &Spec, history: &History) -> bool {
+    history.queued().is_none()
+        && history.open().all(|attempt| attempt.block.purpose.phase() == Phase::Explore)
+        && history.open().count() < spec.placement.agents.unwrap_or(USUAL_AGENTS) as usize
 }
 
 impl Situation<'_> {
-    fn next_block(&self) -> Result<Block, Stop> {
+    fn next_block(&self, free_node: Option<&str>) -> Result<Block, Stop> {
         if self.trials.is_empty() {
-            let baseline = self.baseline_proposal();
-            if let Some(Obstacle::Fails(failure)) = self.obstacle(&baseline.launch) {
-                return Err(baseline_failure(failure.class, &failure.cause));
-            }
-            if let Some(probe) = self.next_probe() {
-                return Ok(probe);
-            }
-            self.ledger().afford_boots(1)?;
-            return Ok(self.measure_block(Purpose::Baseline, &baseline, "measure the command as it is".to_owned()));
+            return self.first_block();
+        }
+        if self.spec.kind == Kind::Sweep {
+            return Err(self.end_of_lone_sweep());
         }
         self.check_baseline()?;
         self.check_pairs()?;
-
         if let Some(block) = self.continue_validation().or_else(|| self.sweep_after_win()) {
             return Ok(block);
         }
-        let ending = match self.explore() {
-            Ok(block) => return Ok(block),
-            Err(ending) => ending,
+        let ending = match self.spec.kind {
+            Kind::Tune => match self.explore(free_node) {
+                Ok(block) => return Ok(self.with_reloop_reason(block)),
+                Err(ending) => ending,
+            },
+            _ => StopReason::Completed.because("the comparison is complete").into(),
         };
         if let Some(block) = self.start_validation(ending.may_resume).or_else(|| self.sweep_of_baseline()) {
             return Ok(block);
         }
         Err(self.sweep_failure().or_else(|| self.cut_validation()).unwrap_or(ending.stop))
+    }
+
+    fn first_block(&self) -> Result<Block, Stop> {
+        let baseline = self.baseline_proposal();
+        if let Some(Obstacle::Fails(failure)) = self.obstacle(&baseline.launch) {
+            return Err(baseline_failure(failure.class, &failure.cause));
+        }
+        if let Some(probe) = self.next_probe() {
+            return Ok(probe);
+        }
+        match self.spec.kind {
+            Kind::Compare => self.start_comparison(&baseline),
+            Kind::Sweep => self.lone_sweep(&baseline),
+            Kind::Tune => {
+                let block = self.measure_block(Purpose::Baseline, &baseline, "measure the command as it is".to_owned());
+                self.ledger().afford_boots(block.jobs.len()).map(|()| block)
+            }
+        }
     }
 
     fn check_baseline(&self) -> Result<(), Stop> {

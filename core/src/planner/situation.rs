@@ -2,14 +2,18 @@
 
 use std::cell::OnceCell;
 
-use super::assess::{Assessment, Outcome};
+use warmlap_search::Level;
+
 use super::ideas::Proposal;
-use super::validate::Validation;
-use crate::accuracy::Strictness;
+use super::knobs::Knobs;
+use super::ranking::Ranking;
+use super::trials::{self, Trial};
+use super::validation::Validation;
 use crate::digest::Digest;
 use crate::history::{Attempt, History, Purpose};
-use crate::job::{Job, JobResult};
+use crate::job::JobResult;
 use crate::launch::{Configs, Dialect, Launch, Secrets};
+use crate::node::Node;
 use crate::spec::{Idea, Spec};
 use crate::stats::mean;
 
@@ -20,28 +24,15 @@ pub struct Situation<'a> {
     /// The baseline first.
     pub trials: Vec<Trial<'a>>,
     pub validations: Vec<Validation<'a>>,
+    /// Absent until the baseline has a score.
+    pub(super) level: Option<Level>,
     configs: Configs,
     probes: Vec<(Digest, &'a JobResult)>,
     pub(super) ideas: OnceCell<Vec<Idea>>,
     pub(super) singles: OnceCell<Vec<Proposal>>,
     pub(super) secrets: OnceCell<Secrets>,
-}
-
-/// A distinct launch that the search booted.
-pub struct Trial<'a> {
-    pub job: &'a Job,
-    pub result: &'a JobResult,
-    pub ideas: &'a [String],
-    pub digest: Digest,
-    pub assessment: Assessment,
-    /// Against the nearest boots of the baseline. It ranks trials and is never evidence.
-    pub log_gain: Option<f64>,
-}
-
-impl Trial<'_> {
-    pub fn name(&self) -> &str {
-        &self.job.name
-    }
+    pub(super) knobs: OnceCell<Knobs>,
+    pub(super) ranking: OnceCell<Ranking>,
 }
 
 impl<'a> Situation<'a> {
@@ -57,9 +48,12 @@ impl<'a> Situation<'a> {
             probed().filter_map(|(_, result)| result.probe.as_ref()).flat_map(|probe| probe.configs.clone()).collect();
         let dialect = Dialect { engine: &spec.engine, configs: &configs };
         let probes = probed().map(|(job, result)| (dialect.installation(&job.launch), result)).collect();
-        let trials = trials(spec, dialect, &counted);
-        let validations =
-            trials.first().map_or_else(Vec::new, |baseline| Validation::all(spec, &counted, baseline.result));
+        let level = trials::level(spec, &counted);
+        let trials = trials::all(spec, dialect, &counted, level.as_ref());
+        let validations = trials
+            .first()
+            .filter(|baseline| baseline.assessment.is_sound())
+            .map_or_else(Vec::new, |baseline| Validation::all(spec, &counted, &baseline.result));
         Self {
             spec,
             history,
@@ -71,11 +65,19 @@ impl<'a> Situation<'a> {
             ideas: OnceCell::new(),
             singles: OnceCell::new(),
             secrets: OnceCell::new(),
+            knobs: OnceCell::new(),
+            ranking: OnceCell::new(),
+            level,
         }
     }
 
     pub fn dialect(&self) -> Dialect<'_> {
         Dialect { engine: &self.spec.engine, configs: &self.configs }
+    }
+
+    /// The first node that reported. Later blocks go only to hardware like it.
+    pub fn node(&self) -> Option<&'a Node> {
+        self.counted.first()?.node.as_ref()
     }
 
     /// The result of probing the installation that a launch runs.
@@ -98,59 +100,26 @@ impl<'a> Situation<'a> {
         self.trials.iter().find(|trial| trial.name() == name)
     }
 
-    /// Trials that passed every gate and look worth having, the best first.
-    pub fn promising(&self) -> Vec<&Trial<'a>> {
-        let mut promising: Vec<&Trial<'a>> = (self.trials.iter().skip(1))
-            .filter(|trial| {
-                trial.assessment.outcome == Outcome::Measured
-                    && trial.log_gain.is_some_and(|gain| self.is_worthwhile(gain))
-            })
-            .filter(|trial| {
-                !self
-                    .validations
-                    .iter()
-                    .any(|validation| validation.candidate == trial.name() && validation.is_flagged())
-            })
-            .collect();
-        promising.sort_by(|a, b| b.log_gain.unwrap_or_default().total_cmp(&a.log_gain.unwrap_or_default()));
-        promising
+    /// The standard deviation of a log-score between boots. It plans, and decides nothing.
+    pub(super) fn noise(&self) -> f64 {
+        self.level.as_ref().map_or(0.0, |level| level.noise)
     }
 
-    pub(super) fn is_worthwhile(&self, log_gain: f64) -> bool {
-        log_gain > 0.0 && self.spec.objective.metric.percent(log_gain) >= self.spec.validation.min_gain_pct
+    /// The smallest log-gain that is worth having.
+    pub(super) fn least_gain(&self) -> f64 {
+        (self.spec.validation.min_gain_pct / 100.0).ln_1p().max(f64::EPSILON)
     }
 
     pub(super) fn percent(&self, trial: &Trial<'_>) -> f64 {
-        self.spec.objective.metric.percent(trial.log_gain.unwrap_or_default())
+        self.spec.objective.metric.percent(trial.log_gain().unwrap_or_default())
     }
-}
 
-fn trials<'a>(spec: &Spec, dialect: Dialect<'_>, counted: &[&'a Attempt]) -> Vec<Trial<'a>> {
-    let jobs = || {
-        counted.iter().flat_map(|attempt| attempt.results().map(|(job, result)| (&attempt.block.purpose, job, result)))
-    };
-    let controls: Vec<(u32, f64)> = jobs()
-        .filter(|(purpose, ..)| matches!(purpose, Purpose::Baseline | Purpose::Control))
-        .filter_map(|(_, job, result)| Some((job.number, spec.objective.score(&result.metrics()?)?)))
-        .collect();
-    let mut trials: Vec<Trial<'a>> = Vec::new();
-    for (purpose, job, result) in jobs() {
-        let (ideas, assessment) = match (purpose, trials.first()) {
-            (Purpose::Baseline, None) => (&[][..], Assessment::of_baseline(spec, result)),
-            (Purpose::Trial { ideas }, Some(baseline)) => (
-                &ideas[..],
-                Assessment::of_variant(spec, result, baseline.result, Some(baseline.result), Strictness::SEARCH),
-            ),
-            _ => continue,
-        };
-        let before = controls.iter().rfind(|(number, _)| *number < job.number);
-        let after = before.and(controls.iter().find(|(number, _)| *number > job.number));
-        let log_gain = assessment.score.and_then(|score| {
-            let gains =
-                before.into_iter().chain(after).map(|&(_, control)| spec.objective.metric.log_gain(control, score));
-            mean(&gains.collect::<Vec<_>>())
-        });
-        trials.push(Trial { job, result, ideas, digest: dialect.digest(&job.launch), assessment, log_gain });
+    /// A trial's log-gain over all its boots, and their number. A validation informs the search, never the reverse.
+    pub(super) fn pooled_gain(&self, trial: &Trial<'_>) -> Option<(f64, usize)> {
+        let is_comparable = self.spec.validation_mode() == self.spec.measurement.mode;
+        let validations = self.validations.iter().filter(|v| is_comparable && v.candidate == trial.name());
+        let pairs = validations.flat_map(|validation| &validation.pairs).map(|pair| pair.log_gain);
+        let gains: Vec<f64> = trial.gains.iter().copied().chain(pairs).collect();
+        Some((mean(&gains)?, gains.len()))
     }
-    trials
 }

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use super::{DispersionBasis, Entry, Evidence, JobEvidence, PairEvidence, Report, SCHEMA, Spent, SweepPoint};
+use super::{
+    DispersionBasis, Entry, Evidence, Explanation, JobEvidence, PairEvidence, Pareto, Report, SCHEMA, Spent, SweepPoint,
+};
 use crate::api::Status;
 use crate::digest::Digest;
 use crate::failure::Failure;
@@ -12,7 +14,7 @@ use crate::launch::Launch;
 use crate::planner::{
     Assessment, Obstacle, Outcome, Pair, Situation, Stop, StopReason, Trial, Validation, Verdict, VerdictReason,
 };
-use crate::spec::{BASELINE, Source, Spec};
+use crate::spec::{BASELINE, Kind, Source, Spec};
 
 impl Report {
     /// `stop` is absent while the session is still going.
@@ -25,11 +27,15 @@ impl Report {
         let estimate = decisive.and_then(Validation::estimate).filter(|_| verdict != Verdict::Unvalidated);
         let percent = |log_gain| spec.objective.metric.percent(log_gain);
 
-        let mut baseline = baseline_entry(&situation);
-        let mut candidate = decisive
-            .and_then(|v| situation.trial(v.candidate))
-            .or(situation.candidate())
-            .map(|t| trial_entry(&situation, t));
+        let log_gain = decisive.and_then(Validation::log_gain).filter(|_| verdict != Verdict::Unvalidated);
+        let is_one_pair = spec.validation.replicas.0 == Some(1);
+        let detectable = estimate.map(|estimate| percent(estimate.detectable));
+        let detectable = detectable.or(log_gain.filter(|_| is_one_pair).map(|_| 2.0 * spec.validation.noise_band_pct));
+
+        let (mut baseline, variants) = (baseline_entry(&situation), variant_entries(&situation, stop));
+        let chosen = decisive.and_then(|v| situation.trial(v.candidate)).or_else(|| situation.candidate());
+        let mut candidate = chosen.map(|trial| trial_entry(&situation, trial));
+        candidate = candidate.or_else(|| variants.first().filter(|_| spec.kind == Kind::Compare).cloned());
         if let Some((validation, candidate)) = decisive.zip(candidate.as_mut()) {
             baseline.metrics = validation.metrics(|pair| &pair.baseline).or(baseline.metrics);
             candidate.take_validation(spec, validation);
@@ -48,14 +54,19 @@ impl Report {
             verdict,
             verdict_reason,
             metric: spec.objective.metric.clone(),
-            gain_pct: estimate.map(|estimate| percent(estimate.gain)),
+            kind: spec.kind,
+            won_on: win.and_then(|win| win.ending?.ok()),
+            gain_pct: log_gain.filter(|_| estimate.is_some() || is_one_pair).map(percent),
+            detectable_pct: detectable.map(|percent| percent.max(spec.validation.min_gain_pct)),
+            explanation: Explanation::of(&situation, chosen),
+            pareto: Pareto::of(&situation),
             gain_ci95_pct: estimate.map(|estimate| [estimate.low, estimate.high].map(percent)),
-            measurement_mode: spec.validation.mode,
+            measurement_mode: spec.validation_mode(),
             dispersion_basis: estimate.map_or(DispersionBasis::None, |_| DispersionBasis::BetweenBoots),
             best: candidate.clone().filter(|_| win.is_some()).unwrap_or_else(|| baseline.clone()),
             baseline,
             candidate,
-            variants: variant_entries(&situation, stop),
+            variants,
             sweep: sweep_points(&situation),
             spent: Spent::of(history),
             evidence: evidence(&situation),
@@ -71,11 +82,16 @@ fn verdict_reason(
     stop: Option<&Stop>,
 ) -> Option<VerdictReason> {
     let has_run_its_course = stop.is_some_and(|stop| stop.reason.is_orderly());
-    let has_nothing_left =
-        stop.is_some_and(|stop| matches!(stop.reason, StopReason::SpaceExhausted | StopReason::TargetReached));
+    let has_nothing_left = stop.is_some_and(|stop| {
+        matches!(
+            stop.reason,
+            StopReason::SpaceExhausted | StopReason::Converged | StopReason::TargetReached | StopReason::Completed
+        )
+    });
     Some(match decisive {
         Some(Validation { ending: Some(ending), .. }) => ending.err()?,
         _ if !has_run_its_course => VerdictReason::Stopped,
+        None if situation.spec.kind == Kind::Compare && has_nothing_left => VerdictReason::LaunchFailed,
         Some(validation) if validation.estimate().is_some() && validation.design.fixed_pairs.is_none() => {
             VerdictReason::Inconclusive
         }
@@ -129,13 +145,8 @@ impl Entry {
 
     /// A launch whose job was cut short was tried, and its log may say why it was slow.
     fn take_interruption(&mut self, situation: &Situation<'_>) {
-        let last = situation
-            .history
-            .attempts
-            .last()
-            .into_iter()
-            .flat_map(Attempt::results)
-            .find(|(job, _)| job.name == self.name);
+        let last =
+            situation.history.attempts.iter().rev().flat_map(Attempt::results).find(|(job, _)| job.name == self.name);
         if let Some((job, Some(failure))) = last.map(|(job, result)| (job, &result.failure)) {
             (self.reason, self.job) = (Some(failure.cause.clone()), Some(job.number));
             self.log_tail.clone_from(&failure.log_tail);
@@ -164,7 +175,7 @@ impl Entry {
 fn trial_entry(situation: &Situation<'_>, trial: &Trial<'_>) -> Entry {
     let mut entry = Entry::untried(situation, trial.name(), trial.ideas, &trial.job.launch);
     entry.take_assessment(&trial.assessment);
-    entry.search_gain_pct = trial.log_gain.map(|gain| situation.spec.objective.metric.percent(gain));
+    entry.search_gain_pct = trial.log_gain().map(|gain| situation.spec.objective.metric.percent(gain));
     entry.job = Some(trial.job.number);
     entry
 }
@@ -180,7 +191,7 @@ fn baseline_entry(situation: &Situation<'_>) -> Entry {
     })
 }
 
-/// Every listed variant, whatever became of it, then the other ideas and the combinations.
+/// Every listed variant, whatever became of it, the other ideas that never got a boot and why, and the other trials.
 fn variant_entries(situation: &Situation<'_>, stop: Option<&Stop>) -> Vec<Entry> {
     let with_verdict = |trial: &Trial<'_>| {
         let mut entry = trial_entry(situation, trial);
@@ -193,12 +204,17 @@ fn variant_entries(situation: &Situation<'_>, stop: Option<&Stop>) -> Vec<Entry>
         if let Some(trial) = situation.trial(&proposal.name) {
             return Some(with_verdict(trial));
         }
+        if idea.source != Source::Variant && situation.trials.iter().any(|trial| trial.ideas.contains(&idea.name)) {
+            return None;
+        }
         let mut entry = Entry::untried(situation, &proposal.name, &proposal.ideas, &proposal.launch);
         match (situation.ruling(proposal), idea.source) {
             (Some(Obstacle::Pointless(reason)), Source::Variant) => entry.reason = Some(reason),
             (Some(Obstacle::Pointless(_)), _) => return None,
             (Some(Obstacle::Fails(failure)), Source::Playbook) => entry.reason = Some(failure.cause),
             (Some(Obstacle::Fails(failure)), _) => entry.take_failure(&failure),
+            // A space is sampled, so most of its values are never tried alone.
+            (None, Source::Space) => return None,
             (None, _) => {
                 entry.reason =
                     Some(stop.map_or("not tried yet".to_owned(), |stop| format!("not tried: {}", stop.reason)))
@@ -213,19 +229,33 @@ fn variant_entries(situation: &Situation<'_>, stop: Option<&Stop>) -> Vec<Entry>
 fn sweep_points(situation: &Situation<'_>) -> Vec<SweepPoint> {
     let Some((attempt, sweep)) = situation.sweep().zip(situation.spec.sweep.as_ref()) else { return Vec::new() };
     let point = |&concurrency: &u32| {
-        let mut point = SweepPoint { concurrency, baseline: None, best: None, errors: Default::default() };
+        let mut point = SweepPoint {
+            concurrency,
+            baseline: None,
+            best: None,
+            variants: Default::default(),
+            errors: Default::default(),
+        };
         for (job, result) in attempt.results() {
             let round =
                 result.rounds.iter().find(|round| round.concurrency == concurrency).map(|round| round.metrics.clone());
-            let unreached =
-                || Err(result.failure.as_ref().map_or("not reached".to_owned(), |failure| failure.cause.clone()));
+            let unreached = || {
+                Err(result
+                    .failure
+                    .as_ref()
+                    .map_or("the budget had no room for it".to_owned(), |failure| failure.cause.clone()))
+            };
             let metrics =
                 round.unwrap_or_else(unreached).map_err(|error| point.errors.insert(job.name.clone(), error)).ok();
             if job.name == BASELINE {
                 point.baseline.clone_from(&metrics);
             }
-            if attempt.block.jobs.last() == Some(job) {
+            let is_sound =
+                situation.trial(&job.name).is_none_or(|trial| trial.assessment.outcome != Outcome::AccuracyRejected);
+            if job.name == situation.standing_win().map_or(BASELINE, |win| win.candidate) {
                 point.best = metrics;
+            } else if job.name != BASELINE && is_sound {
+                point.variants.extend(metrics.map(|metrics| (job.name.clone(), metrics)));
             }
         }
         point
@@ -276,7 +306,7 @@ fn evidence(situation: &Situation<'_>) -> Evidence {
             telemetry: result.rounds.iter().filter_map(|round| round.telemetry.clone()).collect(),
         })
     });
-    let first = situation.trials.first().map(|trial| trial.result);
+    let first = situation.trials.first().map(|trial| &*trial.result);
     Evidence {
         spec: resolved,
         engine: spec.engine.name.clone(),

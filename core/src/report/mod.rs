@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod explain;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use check::{Check, CheckedLaunch};
+pub use explain::{Effect, Explanation, Pareto, ParetoPoint};
 
 use crate::accuracy::Accuracy;
 use crate::api::Status;
@@ -19,8 +21,8 @@ use crate::job::Stage;
 use crate::launch::Printed;
 use crate::metrics::{Metric, Metrics};
 use crate::node::{Gpu, Node, Telemetry};
-use crate::planner::{Outcome, StopReason, SweepExit, Verdict, VerdictReason};
-use crate::spec::{Mode, Source};
+use crate::planner::{Outcome, StopReason, SweepExit, Verdict, VerdictReason, WonOn};
+use crate::spec::{Kind, Mode, Source};
 use crate::workload::Workload;
 use crate::workload::rate::RateStep;
 
@@ -31,6 +33,7 @@ pub struct Report {
     pub schema: u32,
     pub id: String,
     pub name: String,
+    pub kind: Kind,
     pub status: Status,
     pub stop_reason: Option<StopReason>,
     pub stop_detail: Option<String>,
@@ -41,10 +44,13 @@ pub struct Report {
 
     pub verdict: Verdict,
     pub verdict_reason: Option<VerdictReason>,
+    pub won_on: Option<WonOn>,
     pub metric: Metric,
     /// The candidate's, from validation only; positive is better.
     pub gain_pct: Option<f64>,
     pub gain_ci95_pct: Option<[f64; 2]>,
+    /// The smallest gain or loss that this validation was likely to find.
+    pub detectable_pct: Option<f64>,
     pub measurement_mode: Mode,
     pub dispersion_basis: DispersionBasis,
 
@@ -53,6 +59,8 @@ pub struct Report {
     /// The baseline, unless a candidate won.
     pub best: Entry,
     pub variants: Vec<Entry>,
+    pub explanation: Explanation,
+    pub pareto: Pareto,
     pub sweep: Vec<SweepPoint>,
     pub spent: Spent,
     pub evidence: Evidence,
@@ -83,7 +91,7 @@ pub struct Entry {
     pub log_tail: Vec<String>,
     pub metrics: Option<Metrics>,
     pub accuracy: Option<Accuracy>,
-    /// From one boot of the search. It chose the candidate and proves nothing.
+    /// From the search. It chose the candidate and proves nothing.
     pub search_gain_pct: Option<f64>,
     /// The job that tried it.
     pub job: Option<u32>,
@@ -94,6 +102,8 @@ pub struct SweepPoint {
     pub concurrency: u32,
     pub baseline: Option<Metrics>,
     pub best: Option<Metrics>,
+    /// By name, in a sweep that runs alone.
+    pub variants: BTreeMap<String, Metrics>,
     /// Why an arm has no metrics, by its name.
     pub errors: BTreeMap<String, String>,
 }

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::Entry;
 use super::build::results;
 use crate::accuracy::{Accuracy, TaskName};
-use crate::planner::{Outcome, Situation, Trial};
+use crate::planner::{Outcome, Situation, Trial, WonOn};
 use crate::text;
 
 const SIMULATED: &str = "these results are simulated, and say nothing about a real engine";
@@ -24,6 +24,18 @@ pub fn collect(situation: &Situation<'_>, simulated: bool, candidate: Option<&En
         warnings.extend(about_hardware(situation, baseline));
         if let (Outcome::SloRejected, Some(reason)) = (baseline.assessment.outcome, &baseline.assessment.reason) {
             warnings.insert(format!("the baseline misses an SLO: {reason}"));
+        }
+        if let Some(win) = situation.standing_win().filter(|win| win.ending == Some(Ok(WonOn::Slo))) {
+            let (name, missed) = (win.candidate, win.baseline_missed_slo(situation.spec).unwrap_or_default());
+            let speed = if win.log_gain() < Some(0.0) { "is slower" } else { "may be no faster" };
+            warnings
+                .insert(format!("{name} {speed}, and wins because it meets the SLOs where the baseline's {missed}"));
+        }
+        let metrics = baseline.assessment.metrics.as_ref().filter(|_| situation.spec.objective.metric.is_goodput());
+        if metrics.and_then(|metrics| metrics.get("request_goodput")) == Some(0.0) {
+            warnings.insert(
+                "no request of the baseline met the SLOs, so gains are against half a request a round".to_owned(),
+            );
         }
     }
     warnings.into_iter().collect()
@@ -61,9 +73,8 @@ fn about_accuracy(situation: &Situation<'_>, baseline: &Trial<'_>, candidate: Op
 }
 
 fn about_hardware(situation: &Situation<'_>, baseline: &Trial<'_>) -> Vec<String> {
-    let gpus = |trial: &Trial<'_>| {
-        situation.history.node().map_or(0, |node| situation.dialect().gpus(&trial.job.launch).on(node))
-    };
+    let gpus =
+        |trial: &Trial<'_>| situation.node().map_or(0, |node| situation.dialect().gpus(&trial.job.launch).on(node));
     let larger = situation.trials.iter().filter(|trial| gpus(trial) > gpus(baseline));
     let mut warnings: Vec<String> = larger
         .map(|trial| {

@@ -10,7 +10,8 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{AccuracyFile, Budget, Measuring, Objective, Validation, WorkloadFile};
+use super::space::Values;
+use super::{AccuracyFile, Budget, Constraint, Kind, Measuring, Objective, Validation, WorkloadFile};
 use crate::digest::Digest;
 use crate::job::Timeouts;
 use crate::node::Placement;
@@ -20,6 +21,7 @@ use crate::workload::Uploaded;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SpecFile {
+    pub kind: Kind,
     pub name: Option<String>,
     /// A name, or a whole description.
     pub engine: Option<Value>,
@@ -38,7 +40,8 @@ pub struct SpecFile {
     pub budget: Budget,
     pub timeouts: Timeouts,
     pub variants: Vec<VariantFile>,
-    pub space: IndexMap<String, Vec<Option<String>>>,
+    pub space: IndexMap<String, Values>,
+    pub constraints: Vec<Constraint>,
     pub playbook: Option<bool>,
     pub probe: Option<bool>,
     pub accuracy: AccuracyFile,

@@ -2,7 +2,7 @@
 
 use super::file::{SpecFile, TextOr, Tokens, VariantFile};
 use super::resolve::{NAME_RULE, check_image, is_name, read_command, read_expectations, read_files};
-use super::{BASELINE, Idea, Source};
+use super::{BASELINE, Idea, Kind, Position, Source};
 use crate::document::{Problem, Within};
 use crate::engine::{Arity, Catalog, Facts, Repetition};
 use crate::launch::{self, Dialect, Edit, Launch};
@@ -11,6 +11,7 @@ use crate::{shell, text};
 
 const MOST_INSTANCES: u32 = 64;
 const MOST_IDEAS: usize = 1000;
+const MOST_KNOBS: usize = 64;
 
 pub struct Reader<'a> {
     pub dialect: Dialect<'a>,
@@ -30,7 +31,12 @@ pub struct Listed {
 impl Reader<'_> {
     pub fn read(&self) -> Result<Listed, Problem> {
         let file = self.file;
-        if file.variants.len() + file.space.values().map(Vec::len).sum::<usize>() > MOST_IDEAS {
+        let space = file.space.iter().map(|(key, values)| Ok((key, values.expand().within(key).within("space")?)));
+        let space = space.collect::<Result<Vec<_>, Problem>>()?;
+        if space.len() > MOST_KNOBS {
+            return Err(Problem::at("space", format!("a space may have at most {MOST_KNOBS} knobs; list fewer")));
+        }
+        if file.variants.len() + space.iter().map(|(_, values)| values.len()).sum::<usize>() > MOST_IDEAS {
             return Err(Problem::new(format!("`variants` and `space` hold more than {MOST_IDEAS} ideas; list fewer")));
         }
         let mut listed = Listed::default();
@@ -38,12 +44,11 @@ impl Reader<'_> {
             let idea = self.variant(variant, &mut listed.secrets);
             idea.and_then(|idea| self.admit(idea, &mut listed)).within(index).within("variants")?;
         }
-        for (key, values) in &file.space {
-            if values.is_empty() {
-                return Err(Problem::new("list the values to try").within(key).within("space"));
-            }
-            for value in values {
-                let idea = self.space_value(key, value.as_deref()).map_err(Problem::new);
+        for (key, values) in space {
+            for (value, number) in values {
+                let position = Some(Position { knob: key.clone(), number });
+                let idea =
+                    self.space_value(key, value.as_deref()).map(|idea| Idea { position, ..idea }).map_err(Problem::new);
                 let admitted = idea.and_then(|idea| self.admit(idea, &mut listed));
                 admitted.map_err(|problem| Problem::new(problem.message)).within(key).within("space")?;
             }
@@ -95,7 +100,7 @@ impl Reader<'_> {
             }
             None => one_line(&edit.summary()),
         };
-        Ok(Idea { name, source: Source::Variant, edit, why: None })
+        Ok(Idea { name, source: Source::Variant, edit, why: None, position: None })
     }
 
     fn check_same_engine(&self, launch: &Launch) -> Result<(), String> {
@@ -122,7 +127,7 @@ impl Reader<'_> {
             (Some(value), None) => drop(edit.env.insert(key.to_owned(), value.to_owned())),
         }
         let name = one_line(&format!("{key}={}", value.unwrap_or("null")));
-        Ok(Idea { name, source: Source::Space, edit, why: None })
+        Ok(Idea { name, source: Source::Space, edit, why: None, position: None })
     }
 
     fn flag_value(&self, key: &str, value: &str) -> Result<Edit, String> {
@@ -181,7 +186,9 @@ impl Reader<'_> {
         if idea.source == Source::Variant {
             let is_idle = dialect.digest(&edited.launch) == dialect.digest(self.baseline);
             if is_idle && edited.warnings.is_empty() {
-                warnings.push("it means the same as the baseline, so it will not be booted".to_owned());
+                let outcome =
+                    if self.file.kind == Kind::Tune { "it will not be booted" } else { "any difference is noise" };
+                warnings.push(format!("it means the same as the baseline, so {outcome}"));
             }
             warnings.extend(edited.warnings);
         }

@@ -1,10 +1,12 @@
 //! What the user asked for. `docs/spec.md` describes every key.
 
 mod accuracy;
+mod constraint;
 mod file;
 mod ideas;
 mod resolve;
 mod settings;
+mod space;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,8 +14,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use accuracy::AccuracyFile;
+pub use constraint::Constraint;
 pub use file::{SpecFile, TextOr};
-pub use settings::{Budget, Measuring, Mode, Objective, Replicas, Validation};
+pub use settings::{Budget, Kind, Measuring, Mode, Objective, Replicas, Validation};
+pub(crate) use space::number_of;
 pub use workload::WorkloadFile;
 
 use crate::accuracy::{Settings, Task};
@@ -32,6 +36,7 @@ pub const BASELINE: &str = "baseline";
 /// A spec with its defaults filled in and its commands read. A session stores it, and it never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
+    pub kind: Kind,
     pub name: String,
     pub engine: Engine,
     pub baseline: Launch,
@@ -45,6 +50,7 @@ pub struct Spec {
     pub timeouts: Timeouts,
     /// The listed variants, then each value of the space.
     pub ideas: Vec<Idea>,
+    pub constraints: Vec<Constraint>,
     pub playbook: bool,
     /// Whether flags are checked against the installed engine's help.
     pub probe: bool,
@@ -65,6 +71,17 @@ pub struct Idea {
     pub edit: Edit,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
+    /// For a value of the space.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// The key in `space`.
+    pub knob: String,
+    /// What orders it among the knob's values, if they have an order.
+    pub number: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +110,10 @@ impl Spec {
         self.gpus.map_or_else(|| dialect.gpus(launch), GpuNeed::Count)
     }
 
+    pub fn validation_mode(&self) -> Mode {
+        self.validation.mode.unwrap_or(self.measurement.mode)
+    }
+
     pub fn assignment(&self, block: &Block) -> Assignment {
         Assignment {
             engine: self.engine.clone(),
@@ -100,7 +121,7 @@ impl Spec {
             timeouts: self.timeouts,
             gpus: block.gpus,
             jobs: block.jobs.clone(),
-            stop_at_failure: block.stops_at_failure(),
+            stop_at_failure: block.stops_at_failure,
         }
     }
 

@@ -6,21 +6,24 @@ use serde_json::Value;
 
 use super::file::{SpecFile, TextOr, Tokens};
 use super::workload::MOST_STREAMS;
-use super::{Spec, Sweep, ideas};
+use super::{Idea, Kind, Mode, Spec, Sweep, ideas};
 use crate::accuracy::TaskName;
 use crate::document::{Document, Problem, Within};
-use crate::engine::{Catalog, Engine, Facts};
+use crate::engine::{Catalog, Engine, Facts, Scope};
 use crate::launch::{self, Container, Dialect, File, Launch, PORT, Unwrapped};
+use crate::node::GpuNeed;
 use crate::shell::{self, Command};
-use crate::stats::sequential::FEWEST_PAIRS;
 use crate::text;
 use crate::workload::{Arrivals, Pace, Uploaded, Workload};
 
 const MOST_SWEEP_LEVELS: usize = 32;
+const MOST_SWEPT_VARIANTS: usize = 8;
+const MOST_CONSTRAINTS: usize = 64;
 
 impl SpecFile {
     pub fn resolve(&self, catalog: &Catalog) -> Result<Spec, Problem> {
         self.check_ranges()?;
+        self.check_kind()?;
         let Unwrapped { launch: baseline, mut secrets } = self.baseline(catalog)?;
         let engine = self.choose_engine(&baseline, catalog)?;
         let workload = self.workload.resolve().within("workload")?;
@@ -42,15 +45,30 @@ impl SpecFile {
         secrets.dedup();
         check_secrets(&secrets).within("secrets")?;
 
-        let playbook = self.playbook.unwrap_or(self.variants.is_empty() && self.space.is_empty());
-        if listed.ideas.is_empty() && (!playbook || engine.playbook.is_empty()) {
+        warnings.extend(self.check_constraints(dialect, facts, &baseline, &listed.ideas).within("constraints")?);
+        if self.objective.metric.is_per_gpu()
+            && self.gpus.map_or(dialect.gpus(&baseline) == GpuNeed::Count(0), |gpus| gpus == 0)
+        {
+            return Err(Problem::at("objective.metric", "the command uses no GPU that warmlap knows of; set `gpus`"));
+        }
+        let is_search = self.kind == Kind::Tune;
+        let playbook = is_search && self.playbook.unwrap_or(self.variants.is_empty() && self.space.is_empty());
+        if is_search && listed.ideas.is_empty() && (!playbook || engine.playbook.is_empty()) {
             warnings.push(
                 "there is nothing to try, so only the baseline will be measured; add `variants` or a `space`"
                     .to_owned(),
             );
         }
-        let fewest_boots = 2 + 2 * self.validation.replicas.0.unwrap_or(FEWEST_PAIRS);
-        if self.budget.boots.is_some_and(|boots| (boots as usize) < fewest_boots) {
+        if self.validation.replicas.0 == Some(1) {
+            warnings.push(format!(
+                "one pair of boots has no spread, so there is no interval; a win needs more than {}%, twice validation.noise_band_pct",
+                2.0 * self.validation.noise_band_pct
+            ));
+        }
+        let boots_per_trial =
+            if self.measurement.mode == Mode::IsolatedServer { self.measurement.repeats as usize } else { 1 };
+        let fewest_boots = 2 * (self.validation.replicas.fewest() + if is_search { boots_per_trial } else { 0 });
+        if self.kind != Kind::Sweep && self.budget.boots.is_some_and(|boots| (boots as usize) < fewest_boots) {
             warnings.push(format!(
                 "nothing can be validated with so few boots; raise budget.boots to at least {fewest_boots}"
             ));
@@ -60,6 +78,8 @@ impl SpecFile {
         }
         let model = dialect.meaning(&baseline).model();
         Ok(Spec {
+            kind: self.kind,
+            constraints: self.constraints.clone(),
             name: self
                 .name
                 .clone()
@@ -139,11 +159,71 @@ impl SpecFile {
         }
     }
 
+    fn check_kind(&self) -> Result<(), Problem> {
+        let (kind, variants) = (self.kind, self.variants.len());
+        match kind {
+            Kind::Tune => Ok(()),
+            _ if !self.space.is_empty() => {
+                Err(Problem::at("space", format!("`{kind}` does not search; remove it, or run `tune`")))
+            }
+            Kind::Compare if variants != 1 => Err(Problem::at(
+                "variants",
+                format!(
+                    "`compare` takes exactly one variant, and there are {variants}; give one, as in --variant \"--flag value\""
+                ),
+            )),
+            Kind::Sweep if variants > MOST_SWEPT_VARIANTS => Err(Problem::at(
+                "variants",
+                format!("`sweep` takes at most {MOST_SWEPT_VARIANTS} variants; list fewer"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// A setting that nothing sets is most likely misspelt, and would make its rule hold or fail for ever.
+    fn check_constraints(
+        &self,
+        dialect: Dialect<'_>,
+        facts: Facts<'_>,
+        baseline: &Launch,
+        ideas: &[Idea],
+    ) -> Result<Vec<String>, Problem> {
+        if self.constraints.len() > MOST_CONSTRAINTS {
+            return Err(Problem::new(format!("give at most {MOST_CONSTRAINTS}")));
+        }
+        let edited = ideas
+            .iter()
+            .filter(|_| !self.constraints.is_empty())
+            .filter_map(|idea| dialect.apply(&idea.edit, baseline).ok());
+        let meanings: Vec<_> = [dialect.meaning(baseline)]
+            .into_iter()
+            .chain(edited.map(|edited| dialect.meaning(&edited.launch)))
+            .collect();
+        let scopes: Vec<Scope<'_>> = meanings.iter().map(|launch| Scope { launch, facts }).collect();
+        let mut warnings = Vec::new();
+        for constraint in &self.constraints {
+            let unset = constraint.settings().filter(|word| scopes.iter().all(|scope| scope.operand(word).is_none()));
+            warnings.extend(unset.map(|word| {
+                format!("neither the command nor any listed idea sets {word}, which `{constraint}` names")
+            }));
+            if !constraint.holds(&scopes[0]) {
+                warnings.push(format!("the command itself breaks `{constraint}`; an absent flag can be given a default, as in `--flag ?? 1`"));
+            }
+        }
+        Ok(warnings)
+    }
+
     fn sweep(&self, workload: &Workload) -> Result<Option<Sweep>, Problem> {
         let doubling = (0..).map(|power| 1 << power).take_while(|&level| level < workload.concurrency);
         let mut concurrency: Vec<u32> = match &self.sweep {
             Some(TextOr::Structure(sweep)) => sweep.concurrency.iter().map(|level| level.0).collect(),
-            Some(TextOr::Text(text)) if text.eq_ignore_ascii_case("false") => return Ok(None),
+            Some(TextOr::Text(text)) if text.eq_ignore_ascii_case("false") && self.kind != Kind::Sweep => {
+                return Ok(None);
+            }
+            Some(TextOr::Text(text)) if text.eq_ignore_ascii_case("false") => {
+                return Err(Problem::new("there is nothing to sweep; give {concurrency: [1, 8, 64]}, or leave it out"));
+            }
+            None if self.kind == Kind::Compare => return Ok(None),
             Some(TextOr::Text(text)) if !text.eq_ignore_ascii_case("true") => {
                 return Err(Problem::new(format!("expected false or {{concurrency: [1, 8, 64]}}, but found `{text}`")));
             }
@@ -164,12 +244,14 @@ impl SpecFile {
     /// Whether the workload and the objective make sense together. Returns a warning if they barely do.
     fn check_load(&self, workload: &Workload) -> Result<Option<String>, Problem> {
         let (objective, Workload { requests, concurrency, .. }) = (&self.objective, workload);
-        let is_goodput = objective.metric.name() == "request_goodput";
+        let is_goodput = objective.metric.is_goodput();
+        let is_isolated = [Some(self.measurement.mode), self.validation.mode].contains(&Some(Mode::IsolatedServer));
         match workload.pace() {
             _ if is_goodput && !objective.slo.bounds_requests() => Err(Problem::at("objective.metric", "goodput needs an SLO on TTFT, TPOT or E2EL; add one")),
             _ if workload.arrivals == Arrivals::Closed && requests < concurrency => {
                 Err(Problem::at("workload.requests", format!("{requests} cannot fill {concurrency} streams; give at least {concurrency}")))
             }
+            Some(Pace::Auto) if is_isolated => Err(Problem::at("workload.rate", "auto needs several rounds on one boot; use warm_server, or give a rate")),
             Some(Pace::Auto) if objective.slo.0.is_empty() => Err(Problem::at("workload.rate", "auto finds the highest rate that meets the SLOs; add objective.slo")),
             Some(Pace::Auto) if objective.metric.is_latency() => {
                 Err(Problem::at("objective.metric", "with `rate: auto` each launch runs at its own rate, so latencies cannot be compared; choose a throughput"))
@@ -195,6 +277,12 @@ impl SpecFile {
                 (0.0..100.0).contains(&self.validation.min_gain_pct),
                 "give a percentage from 0 to 99",
             ),
+            (
+                "validation.noise_band_pct",
+                self.validation.noise_band_pct > 0.0 && self.validation.noise_band_pct < 50.0,
+                "give a percentage above 0 and under 50",
+            ),
+            ("placement.agents", self.placement.agents.is_none_or(|agents| (1..=64).contains(&agents)), "give 1 to 64"),
             ("name", self.name.as_deref().is_none_or(is_name), NAME_RULE),
         ];
         let failed = checks.into_iter().find(|(_, is_valid, _)| !is_valid);

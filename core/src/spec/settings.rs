@@ -3,8 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use crate::metrics::{Metric, Metrics, Slo};
-use crate::stats::sequential::FEWEST_PAIRS;
 use crate::units::Span;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Tune,
+    /// Validation of the one variant, without a search.
+    Compare,
+    /// The sweep alone.
+    Sweep,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,7 +28,17 @@ pub struct Objective {
 impl Objective {
     /// The objective's value, where a ratio can be taken of it.
     pub fn score(&self, metrics: &Metrics) -> Option<f64> {
-        metrics.get(self.metric.name()).filter(|&value| value > 0.0)
+        match metrics.get(self.metric.name())? {
+            // A round without one good request counts as half of one, so that it can be beaten.
+            0.0 if self.metric.is_goodput() => Some(0.5 / metrics.get("duration")?),
+            value => Some(value).filter(|&value| value > 0.0),
+        }
+    }
+
+    /// The SLOs that a launch must meet. Those that define a good request are in goodput already.
+    pub fn limits(&self) -> Slo {
+        let is_counted = |metric: &Metric| self.metric.is_goodput() && metric.bounds_requests();
+        Slo(self.slo.0.clone().into_iter().filter(|(metric, _)| !is_counted(metric)).collect())
     }
 
     pub fn is_reached(&self, metrics: &Metrics) -> bool {
@@ -50,13 +70,17 @@ pub enum Mode {
     /// One boot runs an untimed round and then the timed ones.
     #[default]
     WarmServer,
+    /// Every timed round has a boot of its own, and only a few requests before it.
+    IsolatedServer,
 }
+
+crate::text::display_as_serialized!(Kind, Mode);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Measuring {
     pub mode: Mode,
-    /// Timed rounds per boot.
+    /// Timed rounds per trial.
     pub repeats: u32,
 }
 
@@ -69,15 +93,18 @@ impl Default for Measuring {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Validation {
-    pub mode: Mode,
+    /// That of `measurement`, if absent.
+    pub mode: Option<Mode>,
     pub replicas: Replicas,
     /// A smaller gain is no win, however certain.
     pub min_gain_pct: f64,
+    /// How much two boots of one launch may differ. It matters only with one pair, which has no spread of its own.
+    pub noise_band_pct: f64,
 }
 
 impl Default for Validation {
     fn default() -> Self {
-        Self { mode: Mode::default(), replicas: Replicas(None), min_gain_pct: 0.5 }
+        Self { mode: None, replicas: Replicas(None), min_gain_pct: 0.5, noise_band_pct: 3.0 }
     }
 }
 
@@ -86,14 +113,21 @@ impl Default for Validation {
 #[serde(try_from = "String", into = "String")]
 pub struct Replicas(pub Option<usize>);
 
+impl Replicas {
+    /// The fewest pairs that give a verdict.
+    pub fn fewest(self) -> usize {
+        self.0.unwrap_or(crate::stats::sequential::FEWEST_PAIRS)
+    }
+}
+
 impl TryFrom<String> for Replicas {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
         match text.parse() {
             _ if text == "auto" => Ok(Self(None)),
-            Ok(pairs @ FEWEST_PAIRS..=100) => Ok(Self(Some(pairs))),
-            _ => Err(format!("`{text}` is not a number of pairs; write auto, or {FEWEST_PAIRS} to 100")),
+            Ok(pairs @ 1..=100) => Ok(Self(Some(pairs))),
+            _ => Err(format!("`{text}` is not a number of pairs; write auto, or 1 to 100")),
         }
     }
 }

@@ -14,6 +14,13 @@ pub const MOST_PAIRS: usize = 6;
 /// One-sided. Five looks at this level add up to under 5% false wins, at any noise.
 const LEVEL_PER_LOOK: f64 = 0.012;
 
+/// A test that also follows up losses errs both ways. These levels for a loss, at the first look and the later ones, keep
+/// the two together under 7%.
+const LEVELS_FOR_A_LOSS: [f64; 2] = [0.003, 0.008];
+
+/// Looks at a lower level overlap less, so a share of the budget buys a little less than that share of the level.
+const SHARE_EXPONENT: f64 = 1.15;
+
 /// One-sided, so that a single look gives the ordinary 95% interval.
 const LEVEL_OF_ONE_LOOK: f64 = 0.025;
 
@@ -24,6 +31,8 @@ pub struct Design {
     pub fixed_pairs: Option<usize>,
     /// The part of the session's 5% error budget that this validation may spend.
     pub error_share: f64,
+    /// Whether a loss is as much worth proving as a gain.
+    pub is_two_sided: bool,
 }
 
 /// A mean log-gain and its interval, which is widened to allow for the repeated looks.
@@ -32,6 +41,8 @@ pub struct Estimate {
     pub gain: f64,
     pub low: f64,
     pub high: f64,
+    /// The smallest true effect that as many pairs with this spread would find four times in five.
+    pub detectable: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,9 +58,19 @@ impl Design {
     pub fn estimate(&self, log_gains: &[f64]) -> Option<Estimate> {
         let (gain, spread) = (mean(log_gains)?, standard_deviation(log_gains)?);
         let pairs = log_gains.len() as f64;
-        let level = self.error_share * if self.fixed_pairs.is_some() { LEVEL_OF_ONE_LOOK } else { LEVEL_PER_LOOK };
-        let margin = StudentsT::new(0.0, 1.0, pairs - 1.0).ok()?.inverse_cdf(1.0 - level) * spread / pairs.sqrt();
-        Some(Estimate { gain, low: gain - margin, high: gain + margin })
+        let level = match self.fixed_pairs {
+            Some(_) => LEVEL_OF_ONE_LOOK * self.error_share,
+            None if self.is_two_sided && gain < 0.0 => LEVELS_FOR_A_LOSS[usize::from(log_gains.len() > FEWEST_PAIRS)],
+            None => LEVEL_PER_LOOK * self.error_share.powf(SHARE_EXPONENT),
+        };
+        let (t, error) = (StudentsT::new(0.0, 1.0, pairs - 1.0).ok()?, spread / pairs.sqrt());
+        let margin = t.inverse_cdf(1.0 - level) * error;
+        Some(Estimate {
+            gain,
+            low: gain - margin,
+            high: gain + margin,
+            detectable: margin + t.inverse_cdf(0.8) * error,
+        })
     }
 
     /// The conclusion after these pairs, or `None` if another pair is due.
@@ -60,13 +81,14 @@ impl Design {
         if self.fixed_pairs.is_some_and(|fixed| pairs < fixed) {
             return None;
         }
-        let Estimate { gain, low, high } = self.estimate(log_gains)?;
+        let Estimate { gain, low, high, .. } = self.estimate(log_gains)?;
         // After three pairs that average a loss, a win is too unlikely to be worth more boots.
-        let is_last = self.fixed_pairs.is_some() || pairs >= MOST_PAIRS || pairs >= 3 && gain <= 0.0;
+        let is_last =
+            self.fixed_pairs.is_some() || pairs >= MOST_PAIRS || pairs >= 3 && gain <= 0.0 && !self.is_two_sided;
         match () {
             () if low > 0.0 && worthwhile(gain) => Some(Conclusion::Win),
             () if high < 0.0 && worthwhile(-gain) => Some(Conclusion::Regression),
-            () if !worthwhile(high) => Some(Conclusion::NoGain),
+            () if !worthwhile(high) && (is_last || !self.is_two_sided || !worthwhile(-low)) => Some(Conclusion::NoGain),
             () => is_last.then_some(Conclusion::Inconclusive),
         }
     }
@@ -80,7 +102,7 @@ mod tests {
 
     use super::*;
 
-    const WHOLE: Design = Design { fixed_pairs: None, error_share: 1.0 };
+    const WHOLE: Design = Design { fixed_pairs: None, error_share: 1.0, is_two_sided: false };
 
     /// The shares of validations that win, and whose interval covers the truth.
     fn simulate(true_gain: f64, boot_noise: f64) -> (f64, f64) {

@@ -1,5 +1,6 @@
 //! The traffic that a launch is measured under.
 
+pub mod hopeless;
 pub mod rate;
 pub mod records;
 mod shape;
@@ -116,6 +117,12 @@ impl Workload {
     pub fn for_warmup(&self) -> Self {
         let arrivals = if self.pace() == Some(Pace::Auto) { Arrivals::Closed } else { self.arrivals };
         Self { arrivals, ..self.clone() }
+    }
+
+    /// The few requests that precede a timed round in `isolated_server`.
+    pub fn briefly(&self) -> Self {
+        let requests = self.requests.min(4);
+        Self { requests, concurrency: self.concurrency.min(requests), arrivals: Arrivals::Closed, ..self.clone() }
     }
 
     pub fn uploads(&self) -> impl Iterator<Item = &Digest> {

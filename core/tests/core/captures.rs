@@ -25,7 +25,11 @@ fn pasted_lines_give_what_bash_gives_and_mistakes_are_refused() {
             assert!(read.is_err(), "{case}");
             continue;
         }
-        let check = Check::build(&read.unwrap_or_else(|problem| panic!("{case}: {problem}")), &History::default());
+        let check = Check::build(
+            &read.unwrap_or_else(|problem| panic!("{case}: {problem}")),
+            &History::default(),
+            Default::default(),
+        );
         let launch = check.baseline.launch;
         assert_eq!(json!([check.engine, launch.argv, launch.env]), json!([case["engine"], case["argv"], case["env"]]));
     }

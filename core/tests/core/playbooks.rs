@@ -47,7 +47,8 @@ fn a_playbook_first_undoes_the_commands_own_slow_choices() {
         ("python -m atom.entrypoints.openai_server --model M --enforce-eager", "--enforce-eager"),
         ("llama-server -m M -fa off", "off"),
     ] {
-        let check = Check::build(&spec(&format!("command: {command}")).unwrap(), &History::default());
+        let check =
+            Check::build(&spec(&format!("command: {command}")).unwrap(), &History::default(), Default::default());
         assert!(!check.variants[0].launch.argv.contains(&slow.to_owned()), "{command}");
     }
 }

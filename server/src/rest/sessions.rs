@@ -130,10 +130,10 @@ async fn find(app: &App, id: &str) -> Result<StoredSession, ApiError> {
 
 fn view(app: &App, session: StoredSession) -> Session {
     let (mut waiting_reason, mut job) = (None, None);
-    if let Some((lease, attempt)) = session.open.as_ref().zip(session.history.open()) {
+    if let Some((lease, attempt)) = session.open.iter().zip(session.history.open()).next() {
         let members = app.fleet.members();
         match lease.agent.as_ref().map(|agent| members.get(agent).filter(|member| member.is_connected())) {
-            None => waiting_reason = placement::choose(&session, &attempt.block, &members).err(),
+            None => waiting_reason = placement::choose(&session, attempt.block.gpus, None, &members).err(),
             Some(None) => waiting_reason = Some("its agent is not connected, and may come back".to_owned()),
             Some(Some(member)) => {
                 job = member.progress_of(&lease.attempt).and_then(|(progress, _)| {

@@ -25,15 +25,16 @@ pub struct Elapsed {
     pub seconds: f64,
     pub has_started: bool,
     pub has_progressed: bool,
-    pub jobs_started: u32,
+    /// By attempt.
+    pub jobs_started: Vec<(String, u32)>,
 }
 
 pub(super) async fn of_session(
     connection: &mut SqliteConnection,
     session: Uuid,
-) -> sqlx::Result<(Vec<Attempt>, Option<Lease>)> {
+) -> sqlx::Result<(Vec<Attempt>, Vec<Lease>)> {
     let query = sqlx::query("SELECT * FROM attempts WHERE session_id = ? ORDER BY sequence").bind(session.to_string());
-    let (mut attempts, mut open) = (Vec::new(), None);
+    let (mut attempts, mut open) = (Vec::new(), Vec::new());
     for row in query.fetch_all(connection).await? {
         let state = match row.try_get("state")? {
             "queued" => State::Queued,
@@ -45,7 +46,7 @@ pub(super) async fn of_session(
         let node = row.try_get::<Option<Json<Node>>, _>("node")?.map(|node| node.0);
         let attempt = Attempt { block: row.try_get::<Json<_>, _>("block")?.0, node, state };
         if attempt.is_open() {
-            open = Some(Lease {
+            open.push(Lease {
                 attempt: row.try_get("id")?,
                 agent: row.try_get("agent")?,
                 waiting_seconds: row.try_get("waiting_seconds")?,
@@ -131,16 +132,18 @@ impl Store {
             .bind(elapsed.session.to_string())
             .execute(&mut *transaction)
             .await?;
-        sqlx::query(
+        for (attempt, jobs_started) in &elapsed.jobs_started {
+            sqlx::query(
                 "UPDATE attempts SET waiting_seconds = waiting_seconds + iif(state = 'queued', ?1, 0),
                                      run_seconds = run_seconds + iif(state = 'running', ?1, 0), jobs_started = max(jobs_started, ?2)
-                 WHERE session_id = ?3 AND state IN ('queued', 'running')",
+                 WHERE id = ?3 AND state IN ('queued', 'running')",
             )
             .bind(elapsed.seconds)
-            .bind(elapsed.jobs_started)
-            .bind(elapsed.session.to_string())
+            .bind(jobs_started)
+            .bind(attempt)
             .execute(&mut *transaction)
             .await?;
+        }
         transaction.commit().await
     }
 }

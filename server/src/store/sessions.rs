@@ -14,8 +14,8 @@ pub struct StoredSession {
     pub id: Uuid,
     pub spec: Spec,
     pub history: History,
-    /// The attempt that is queued or running.
-    pub open: Option<Lease>,
+    /// The attempts that are queued or running, in the order of the history.
+    pub open: Vec<Lease>,
     pub stop: Option<Stop>,
     pub is_finished: bool,
     pub revision: u32,
@@ -72,7 +72,7 @@ impl Store {
         let clocks = Clocks {
             queued_seconds: row.try_get("queued_seconds")?,
             run_seconds: row.try_get("run_seconds")?,
-            waiting_seconds: open.as_ref().map_or(0.0, |lease| lease.waiting_seconds),
+            waiting_seconds: open.last().map_or(0.0, |lease| lease.waiting_seconds),
         };
         Ok(Some(StoredSession {
             id,

@@ -1,0 +1,71 @@
+//! What a budget buys, told before anything has been measured.
+
+use serde::{Deserialize, Serialize};
+
+use super::StopReason;
+use super::budget::{Cost, Ledger, Timings, reserves};
+use crate::spec::{Kind, Spec};
+use crate::stats::sequential::MOST_PAIRS;
+use crate::units::Span;
+
+/// How long things are taken to last. The default is usual for a large model.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assumed {
+    pub boot: Span,
+    pub round: Span,
+}
+
+impl Default for Assumed {
+    fn default() -> Self {
+        Self { boot: Span::minutes(7), round: Span::minutes(4) }
+    }
+}
+
+/// On one agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Forecast {
+    pub assumed: Assumed,
+    pub boots: u32,
+    /// The budget that ends first.
+    pub limited_by: StopReason,
+    /// For the baseline, trials and controls.
+    pub search_boots: u32,
+    /// At most; a clear result takes fewer.
+    pub validation_boots: u32,
+    pub sweep_boots: u32,
+}
+
+impl Forecast {
+    pub fn new(spec: &Spec, gpus: u32, assumed: Assumed) -> Self {
+        let round = assumed.round.seconds();
+        let timings = Timings { boot: assumed.boot.seconds(), untimed: round, eval: 0.0, round, gpus: gpus.into() };
+        let ledger = Ledger { budget: &spec.budget, spent: Cost::default() };
+        let (trial, pair) = (timings.trial(spec), timings.arm(spec) * 2.0);
+        let swept = |arms: usize| {
+            spec.sweep.as_ref().map_or(Cost::default(), |sweep| timings.sweep(spec, &sweep.concurrency) * arms as f64)
+        };
+        let fitting = |cost: Cost, kept: Cost| if ledger.afford(kept + cost).is_ok() { cost } else { Cost::default() };
+        let (validation, sweep) = match spec.kind {
+            Kind::Tune => reserves(spec, timings, timings),
+            Kind::Compare => {
+                let pairs =
+                    ledger.room_for(pair, Cost::default()).min(spec.validation.replicas.0.unwrap_or(MOST_PAIRS));
+                let validation = pair * if pairs < spec.validation.replicas.fewest() { 0.0 } else { pairs as f64 };
+                (validation, fitting(swept(2), validation))
+            }
+            Kind::Sweep => (Cost::default(), swept(spec.ideas.len() + 1)),
+        };
+        let room = ledger.room_for(trial, validation + sweep);
+        let allowed =
+            if spec.kind == Kind::Tune { spec.budget.trials.map_or(usize::MAX, |most| most as usize) } else { 0 };
+        let search = trial * room.min(allowed) as f64;
+        let limited_by = match ledger.afford(search + validation + sweep + trial) {
+            Err(stop) => stop.reason,
+            Ok(()) if spec.kind == Kind::Tune => StopReason::TrialsExhausted,
+            Ok(()) => StopReason::Completed,
+        };
+        let [search_boots, validation_boots, sweep_boots] = [search, validation, sweep].map(|cost| cost.boots as u32);
+        let boots = search_boots.saturating_add(validation_boots + sweep_boots);
+        Self { assumed, boots, limited_by, search_boots, validation_boots, sweep_boots }
+    }
+}

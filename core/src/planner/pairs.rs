@@ -1,0 +1,136 @@
+//! Plans the pairs of a validation.
+
+use super::validation::MOST_VOID_PAIRS;
+use super::{Obstacle, Proposal, Situation, Stop, StopReason, Trial, Validation, VerdictReason};
+use crate::digest::derive_seed;
+use crate::history::{Block, Purpose};
+use crate::job::Task;
+use crate::spec::{BASELINE, Kind};
+use crate::stats::sequential::{Design, FEWEST_PAIRS};
+
+impl<'a> Situation<'a> {
+    /// The win with the largest validated gain. A failed challenger leaves it standing.
+    pub fn standing_win(&self) -> Option<&Validation<'a>> {
+        let gain = |validation: &&Validation<'_>| validation.log_gain().unwrap_or_default();
+        self.validations
+            .iter()
+            .filter(|validation| matches!(validation.ending, Some(Ok(_))))
+            .max_by(|a, b| gain(a).total_cmp(&gain(b)))
+    }
+
+    /// A validation whose candidate broke before the first look had no chance to crown a false win, and spends nothing.
+    pub(super) fn error_share_left(&self) -> f64 {
+        let has_looked = |validation: &&Validation<'_>| {
+            validation.rejection.is_none()
+                || validation.pairs.len() >= validation.design.fixed_pairs.unwrap_or(FEWEST_PAIRS)
+        };
+        1.0 - self.validations.iter().filter(has_looked).map(|validation| validation.design.error_share).sum::<f64>()
+    }
+
+    /// With a baseline that no longer holds, no other candidate could be judged either.
+    pub(super) fn check_pairs(&self) -> Result<(), Stop> {
+        match self.validations.last().filter(|validation| validation.ending == Some(Err(VerdictReason::UnusableData))) {
+            Some(validation) => {
+                let cause = validation.baseline_trouble.as_deref().unwrap_or("the node failed");
+                Err(StopReason::BaselineFailed
+                    .because(format!("{MOST_VOID_PAIRS} validation pairs had no usable baseline: {cause}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn continue_validation(&self) -> Option<Block> {
+        let validation = self.validations.last().filter(|validation| validation.ending.is_none())?;
+        let trial = self.trial(validation.candidate)?;
+        self.afford_pairs(trial, 1).ok()?;
+        let so_far = match validation.estimate() {
+            Some(estimate) => {
+                let [gain, low, high] =
+                    [estimate.gain, estimate.low, estimate.high].map(|gain| self.spec.objective.metric.percent(gain));
+                format!("so far {gain:+.1}% ({low:+.1}% to {high:+.1}%) decides nothing")
+            }
+            None => format!("a verdict needs at least {FEWEST_PAIRS}"),
+        };
+        Some(self.pair_block(
+            &trial.proposal(),
+            validation.design,
+            format!("pair {} for {}: {so_far}", validation.pairs.len() + 1, trial.name()),
+        ))
+    }
+
+    /// Starts on the candidate, with half of the error budget if the search may yet find a better one.
+    pub(super) fn start_validation(&self, may_resume: bool) -> Option<Block> {
+        let left = Some(self.error_share_left()).filter(|&left| left > 0.0 && self.spec.kind == Kind::Tune)?;
+        let trial =
+            self.candidate().filter(|_| self.validations.iter().all(|validation| validation.ending.is_some()))?;
+        self.afford_pairs(trial, self.spec.validation.replicas.fewest()).ok()?;
+        let design = Design {
+            fixed_pairs: self.spec.validation.replicas.0,
+            error_share: if may_resume { left / 2.0 } else { left },
+            is_two_sided: false,
+        };
+        let reason = format!(
+            "pair 1 for {}, the best of the search ({:+.1}%): only fresh boots decide",
+            trial.name(),
+            self.percent(trial)
+        );
+        Some(self.pair_block(&trial.proposal(), design, reason))
+    }
+
+    /// The budget that left a candidate without its verdict.
+    pub(super) fn cut_validation(&self) -> Option<Stop> {
+        match self.validations.last().filter(|validation| validation.ending.is_none()) {
+            Some(validation) => self.afford_pairs(self.trial(validation.candidate)?, 1).err(),
+            None => self
+                .afford_pairs(
+                    self.candidate().filter(|_| self.error_share_left() > 0.0)?,
+                    self.spec.validation.replicas.fewest(),
+                )
+                .err(),
+        }
+    }
+
+    fn afford_pairs(&self, candidate: &Trial<'_>, pairs: usize) -> Result<(), Stop> {
+        let [baseline, candidate] = [&self.trials[0], candidate].map(|trial| self.timings(trial).arm(self.spec));
+        self.ledger().afford((baseline + candidate) * pairs as f64)
+    }
+
+    /// The first pair of `compare`, which has no search before it.
+    pub(super) fn start_comparison(&self, baseline: &Proposal) -> Result<Block, Stop> {
+        let (variant, replicas) = (&self.singles()[0], self.spec.validation.replicas);
+        if let Some(Obstacle::Fails(failure)) = self.ruling(variant) {
+            return Err(StopReason::Completed.because(format!("{} cannot boot: {}", variant.name, failure.cause)));
+        }
+        self.ledger().afford_boots(2 * replicas.fewest())?;
+        let design = Design { fixed_pairs: replicas.0, error_share: 1.0, is_two_sided: true };
+        let reason = format!("pair 1 for {}: compare it with {}", variant.name, baseline.name);
+        let mut block = self.pair_block(variant, design, reason);
+        // A variant that fails is to blame only if the baseline boots.
+        block.stops_at_failure = block.jobs[0].name == BASELINE;
+        Ok(block)
+    }
+
+    fn pair_block(&self, candidate: &Proposal, design: Design, reason: String) -> Block {
+        let index = self.counted.iter().filter(|attempt| matches!(attempt.block.purpose, Purpose::Pair { .. })).count();
+        let seed = derive_seed(self.spec.seed, "pair prompts", index as u64);
+        let baseline = self.trials.first().map_or_else(|| self.baseline_proposal(), Trial::proposal);
+        let mut arms = [&baseline, candidate];
+        // A coin orders every other pair, and the next is its mirror. With a coin for each, two pairs could fall alike,
+        // and steady drift would then look like a gain with no spread.
+        let done: usize =
+            self.validations.iter().filter(|v| v.candidate == candidate.name).map(|v| v.pairs.len()).sum();
+        if (derive_seed(self.spec.seed, &candidate.name, done as u64 / 2) ^ done as u64) % 2 == 1 {
+            arms.reverse();
+        }
+        let jobs = arms.map(|arm| {
+            let mut measurement = self.measurement(self.spec.validation_mode(), &arm.launch, seed);
+            // The baseline's first boot is what all answers are judged against, its own second pass too.
+            measurement.parity_passes *= if self.trials.is_empty() && arm.name == BASELINE { 2 } else { 1 };
+            (arm.name.as_str(), &arm.launch, Task::Measure(measurement.into()))
+        });
+        Block {
+            stops_at_failure: true,
+            ..self.block(Purpose::Pair { candidate: candidate.name.clone(), design }, reason, jobs)
+        }
+    }
+}

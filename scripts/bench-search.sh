@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Runs warmlap's search, random search and Optuna on the same tables. Optuna's GP sampler needs PyTorch, about 5 GB.
+# Usage: bench-search.sh FOLDER_OF_CSV_FILES
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+# shellcheck source=scripts/peers.sh
+source "$root/scripts/peers.sh"
+
+if [[ $# -ne 1 || ! -d $1 ]]; then
+    echo "usage: $0 FOLDER_OF_CSV_FILES" >&2
+    exit 2
+fi
+
+cargo run --release --locked --manifest-path "$root/Cargo.toml" --package warmlap-sim --example figures -- \
+    --sessions 0 --tables "$1"
+bin=$(peer optuna 'optuna==5.1.*' scipy torch greenlet)
+OMP_NUM_THREADS=1 exec "$bin/python" "$root/scripts/search_peers.py" "$1"

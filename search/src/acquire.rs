@@ -1,0 +1,217 @@
+//! Chooses the next point: the one with the most expected improvement, times its chance of being usable.
+
+use std::collections::HashSet;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::risk::Risk;
+use crate::surface::Outlook;
+use crate::{Failed, Normal, Observation, Point, Space, Surface};
+
+/// Until this many points are known, the next is the best of a small random sample. With no data, the best of all
+/// points would be a far corner.
+const SURVEY_TRIALS: usize = 4;
+const SURVEY_SAMPLE: usize = 6;
+
+/// Real surfaces have higher peaks than a Gaussian process expects, so its doubt is scaled up by this.
+const BOLDNESS: f64 = 1.35;
+
+const SHARE_KEPT_BY_SIMPLIFYING: f64 = 0.95;
+
+const RANDOM_POINTS: usize = 500;
+const CLIMBS: usize = 5;
+const MOST_CLIMBING_STEPS: usize = 6;
+const MOST_NEIGHBOURS: usize = 128;
+
+/// A space up to this size is gone through whole before it is called exhausted.
+const LARGEST_LISTED_SPACE: f64 = 50_000.0;
+
+/// A point that is less likely than this to work is not worth a boot.
+const LEAST_CHANCE: f64 = 0.1;
+
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// Log-gains over the baseline, which is the first.
+    pub gains: Vec<Observation>,
+    /// The log-ratio by which the tightest SLO was met; negative where it was missed.
+    pub slacks: Vec<Observation>,
+    pub failed: Vec<Failed>,
+    /// Points that are being booted now.
+    pub pending: Vec<Point>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Suggestion {
+    pub point: Point,
+    /// The expected log-gain over the best so far, times the chance that the point is usable.
+    pub promise: f64,
+    pub chance_of_working: f64,
+    /// The log-gain over the baseline.
+    pub gain: Normal,
+}
+
+/// Squeezes the slow end of the scale, where differences are large and of no interest. Near the top it changes nothing.
+#[derive(Clone, Copy)]
+struct Warp {
+    top: f64,
+}
+
+impl Warp {
+    const POWER: f64 = 0.7;
+
+    fn apply(self, gain: Normal) -> Normal {
+        let slope = ((gain.mean - self.top) * Self::POWER).exp();
+        Normal { mean: (slope - 1.0) / Self::POWER, sd: gain.sd * slope }
+    }
+
+    fn undo(self, warped: Normal) -> Normal {
+        let slope = (1.0 + warped.mean * Self::POWER).max(0.1);
+        Normal { mean: self.top + slope.ln() / Self::POWER, sd: warped.sd / slope }
+    }
+}
+
+pub struct Search<'a> {
+    space: &'a Space,
+    speed: Surface,
+    slack: Option<Surface>,
+    risk: Risk,
+    /// The points that met the SLOs, the best first.
+    leaders: Vec<Point>,
+    /// What each member of the model believes the best so far to be.
+    bars: Vec<f64>,
+    warp: Warp,
+    is_surveying: bool,
+    seen: HashSet<Point>,
+    rng: ChaCha8Rng,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(space: &'a Space, evidence: &Evidence, seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let top = evidence.gains.iter().map(|seen| seen.value.mean).fold(f64::MIN, f64::max);
+        let warp = Warp { top };
+        let warped = |seen: &Observation| Observation { point: seen.point.clone(), value: warp.apply(seen.value) };
+        let mut gains: Vec<Observation> = evidence.gains.iter().map(warped).collect();
+        // A point that is under way is taken for mediocre, which steers the next one away from it.
+        let usual = Normal::blend(&gains.iter().map(|seen| seen.value).collect::<Vec<_>>()).mean;
+        let value = Normal { mean: usual, sd: gains[0].value.sd };
+        gains.extend(evidence.pending.iter().map(|point| Observation { point: point.clone(), value }));
+        let speed = Surface::fit(space, &gains, Outlook::Curious, &mut rng);
+        let slack = (!evidence.slacks.is_empty())
+            .then(|| Surface::fit(&space.without_hope(), &evidence.slacks, Outlook::Curious, &mut rng));
+        let worked: Vec<&Point> = evidence.gains.iter().map(|seen| &seen.point).collect();
+
+        let misses = |point: &Point| evidence.slacks.iter().any(|seen| seen.point == *point && seen.value.mean < 0.0);
+        let mut leaders: Vec<&Observation> = evidence.gains.iter().filter(|seen| !misses(&seen.point)).collect();
+        leaders.sort_by(|a, b| b.value.mean.total_cmp(&a.value.mean));
+        let leaders: Vec<Point> = leaders.iter().take(CLIMBS).map(|seen| seen.point.clone()).collect();
+        let best = |opinions: &Vec<Normal>| opinions.iter().map(|opinion| opinion.mean).fold(f64::MIN, f64::max);
+        let tried =
+            worked.iter().copied().chain(&evidence.pending).chain(evidence.failed.iter().map(|failure| &failure.point));
+        Self {
+            bars: speed.opinions(&leaders).iter().map(best).collect(),
+            risk: Risk::fit(space, &worked, &evidence.failed),
+            seen: tried.cloned().collect(),
+            is_surveying: gains.len() < SURVEY_TRIALS && space.knobs.iter().all(|knob| knob.hope == 0.0),
+            space,
+            speed,
+            slack,
+            leaders,
+            warp,
+            rng,
+        }
+    }
+
+    fn rate(&self, points: Vec<Point>) -> Vec<Suggestion> {
+        let speeds = self.speed.opinions(&points);
+        let slacks = self.slack.as_ref().map(|slack| slack.at(&points));
+        let rate = |(at, point): (usize, Point)| {
+            let excess = speeds
+                .iter()
+                .zip(&self.bars)
+                .map(|(opinions, &bar)| Normal { sd: opinions[at].sd * BOLDNESS, ..opinions[at] }.excess_over(bar));
+            // Until something meets the SLOs, meeting them is all that counts.
+            let improvement = if self.leaders.is_empty() { 1.0 } else { excess.sum::<f64>() / speeds.len() as f64 };
+            let chance_of_working = self.risk.chance_of_working(&point);
+            let chance_of_meeting = slacks.as_ref().map_or(1.0, |slacks| slacks[at].chance_above(0.0));
+            let gain = self.warp.undo(speeds[0][at]);
+            Suggestion { point, gain, promise: improvement * chance_of_meeting * chance_of_working, chance_of_working }
+        };
+        points.into_iter().enumerate().map(rate).collect()
+    }
+
+    /// Rates those of the points that are new and worth a boot, the best first.
+    fn consider(
+        &self,
+        points: impl Iterator<Item = Point>,
+        is_allowed: &mut impl FnMut(&Point) -> bool,
+    ) -> Vec<Suggestion> {
+        let mut points: Vec<Point> = points.collect();
+        points.sort_unstable();
+        points.dedup();
+        points.retain(|point| {
+            !self.seen.contains(point) && self.risk.chance_of_working(point) >= LEAST_CHANCE && is_allowed(point)
+        });
+        let mut rated = self.rate(points);
+        rated.sort_by(|a, b| b.promise.total_cmp(&a.promise));
+        rated
+    }
+
+    /// The best point that has not been tried or suggested. `None` when all that are left are forbidden or will fail.
+    pub fn suggest(&mut self, mut is_allowed: impl FnMut(&Point) -> bool) -> Option<Suggestion> {
+        let (space, mut rng) = (self.space, self.rng.clone());
+        let sample =
+            (0..SURVEY_SAMPLE).filter(|_| self.is_surveying).map(|_| space.shake(&space.start(), 1.0, &mut rng));
+        let surveyed = self.consider(sample, &mut is_allowed).into_iter().next();
+        let best = surveyed.or_else(|| self.optimise(&mut is_allowed, &mut rng))?;
+        self.seen.insert(best.point.clone());
+        self.rng = rng;
+        Some(best)
+    }
+
+    /// Climbs from the best of many points around the leaders, then undoes the changes that add next to nothing.
+    fn optimise(&self, mut is_allowed: impl FnMut(&Point) -> bool, rng: &mut ChaCha8Rng) -> Option<Suggestion> {
+        let space = self.space;
+        let anchors = if self.leaders.is_empty() { vec![space.start()] } else { self.leaders.clone() };
+        let mut points = some(space.neighbours(&anchors[0]), rng);
+        points.extend(
+            (0..RANDOM_POINTS)
+                .map(|at| space.shake(&anchors[at % anchors.len()], rng.random_range(0.0..1.5_f64).min(1.0), rng)),
+        );
+        let mut starts = self.consider(points.into_iter(), &mut is_allowed);
+        if starts.is_empty() {
+            let mut rest: Vec<Point> = match space.size() {
+                ..=LARGEST_LISTED_SPACE => space.all().collect(),
+                _ => (0..LARGEST_LISTED_SPACE as usize).map(|_| space.shake(&anchors[0], rng.random(), rng)).collect(),
+            };
+            rest.retain(|point| !self.seen.contains(point) && is_allowed(point));
+            starts = self.consider(rest.into_iter(), &mut is_allowed);
+        }
+        let climbed = starts.into_iter().take(CLIMBS).map(|mut best| {
+            for _ in 0..MOST_CLIMBING_STEPS {
+                let near = some(space.neighbours(&best.point), rng);
+                match self.consider(near.into_iter(), &mut is_allowed).into_iter().next() {
+                    Some(next) if next.promise > best.promise => best = next,
+                    _ => break,
+                }
+            }
+            best
+        });
+        let mut best = climbed.max_by(|a, b| a.promise.total_cmp(&b.promise))?;
+
+        let least = best.promise * SHARE_KEPT_BY_SIMPLIFYING;
+        while let Some(simpler) = self
+            .consider(space.changes(&best.point).map(|knob| space.without(&best.point, knob)), &mut is_allowed)
+            .into_iter()
+            .find(|simpler| simpler.promise >= least)
+        {
+            best = simpler;
+        }
+        Some(best)
+    }
+}
+
+fn some(points: impl Iterator<Item = Point>, rng: &mut impl Rng) -> Vec<Point> {
+    rand::seq::IteratorRandom::choose_multiple(points, rng, MOST_NEIGHBOURS)
+}

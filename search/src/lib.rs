@@ -1,0 +1,17 @@
+//! The models behind warmlap's search. They see only numbers: a point picks one choice of each knob.
+//!
+//! Nothing here decides a verdict. `docs/search.md` describes the method.
+
+mod acquire;
+mod level;
+mod normal;
+mod risk;
+mod space;
+mod surface;
+
+pub use acquire::{Evidence, Search, Suggestion};
+pub use level::{Control, Level};
+pub use normal::Normal;
+pub use risk::{Cause, Condition, Failed, causes};
+pub use space::{Knob, Point, Risks, Space};
+pub use surface::{Observation, Surface};

@@ -1,0 +1,116 @@
+//! Prints every figure about verdicts and the search in docs/benchmarks.md:
+//! `cargo run --release -p warmlap-sim --example figures -- --tables FOLDER`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Parser;
+use warmlap_core::digest::derive_seed;
+use warmlap_core::failure::FailureClass;
+use warmlap_core::stats::{mean, standard_deviation};
+use warmlap_sim::harness::cases::{self, in_parallel};
+use warmlap_sim::harness::{Boot, Conditions, Session, Shortfall, Table};
+
+const TRIALS: [u32; 3] = [16, 32, 64];
+
+#[derive(Parser)]
+struct Options {
+    /// A folder of CSV files to search, each with a column per knob and a last column of scores
+    #[arg(long)]
+    tables: Option<PathBuf>,
+    /// Sessions per case of the verdicts; 0 skips them
+    #[arg(long, default_value_t = 2000)]
+    sessions: u64,
+    /// Sessions per table and budget
+    #[arg(long, default_value_t = 100)]
+    seeds: u64,
+}
+
+fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    let tables = options.tables.as_deref().map(Table::all_in).transpose()?;
+    if options.sessions > 0 {
+        verdicts(options.sessions);
+    }
+    tables.iter().for_each(|tables| search(tables, options.seeds));
+    thinking_time();
+    Ok(())
+}
+
+fn verdicts(sessions: u64) {
+    println!(
+        "| Case, {sessions} sessions each | Wins | Regressions | Rejected on accuracy | Interval covers | Validations | Their boots |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    for case in cases::IDLE.iter().chain(&cases::REAL).chain([&cases::HARMLESS]) {
+        let cases::Tally { wins, regressions, rejected, covered, validation_boots, validations } = case.tally(sessions);
+        println!(
+            "| {} | {wins:.1}% | {regressions:.1}% | {rejected:.1}% | {covered:.1}% | {validations:.1} | {validation_boots:.1} |",
+            case.name
+        );
+    }
+}
+
+fn search(tables: &[Table], seeds: u64) {
+    println!(
+        "\n| Shortfall in % with {TRIALS:?} trials, {seeds} seeds | Best seen | Its standard error | Recommended | All boots |"
+    );
+    println!("|---|---|---|---|---|");
+    let print = |name: &str, runs: &[Vec<Vec<Shortfall>>]| {
+        let cell = |figure: &dyn Fn(&[&Vec<Shortfall>]) -> f64| {
+            [0, 1, 2]
+                .map(|budget| format!("{:.1}", figure(&runs.iter().map(|table| &table[budget]).collect::<Vec<_>>())))
+                .join(" / ")
+        };
+        let values = |runs: &[Shortfall], field: fn(&Shortfall) -> f64| runs.iter().map(field).collect::<Vec<_>>();
+        let average = |field| {
+            cell(&|tables| {
+                tables.iter().filter_map(|runs| mean(&values(runs, field))).sum::<f64>() / tables.len() as f64
+            })
+        };
+        let error = cell(&|tables| {
+            let spreads = tables.iter().filter_map(|runs| standard_deviation(&values(runs, |run| run.best_seen)));
+            (spreads.map(|spread| spread * spread).sum::<f64>() / seeds as f64).sqrt() / tables.len() as f64
+        });
+        println!(
+            "| {name} | {} | {error} | {} | {} |",
+            average(|run| run.best_seen),
+            average(|run| run.recommended),
+            average(|run| run.boots)
+        );
+    };
+    let run = |table: &Table| {
+        let runs = vec![
+            TRIALS.iter().map(|&trials| in_parallel(seeds, |seed| table.search(trials, seed))).collect::<Vec<_>>(),
+        ];
+        print(&table.name, &runs);
+        runs
+    };
+    print("mean", &tables.iter().flat_map(run).collect::<Vec<_>>());
+}
+
+/// The longest that the planner thinks in a session of 200 trials over 30 knobs, with an SLO and a failing region.
+fn thinking_time() {
+    let space: Vec<String> = (0..30).map(|knob| format!("--k{knob}: [1, 2, 3, 4, 6]")).collect();
+    let settings = [&format!("space={{{}}}", space.join(", ")), "budget.trials=200", "objective.slo.p99_tpot_ms=50"];
+    let mut session = Session::new(&settings);
+    let mut world = |scene: &warmlap_sim::harness::Scene<'_>| {
+        let value = |knob: u64| scene.value(&format!("k{knob}")).and_then(|value| value.parse().ok()).unwrap_or(0_u64);
+        // Every knob interacts with the next, so that the search is still at work after 200 trials.
+        let effect =
+            |knob| derive_seed(knob, "effect", value(knob) * 8 + value((knob + 1) % 30)) as f64 / u64::MAX as f64;
+        let gain: f64 = (0..30).map(|knob| 0.04 * (effect(knob) - 0.5) + 0.005 * value(knob) as f64).sum();
+        match value(0) * value(1) {
+            18.. => Boot::fails(FailureClass::OutOfMemory),
+            _ => Boot::serves(1000.0 * gain.exp() * Conditions::USUAL.luck(scene)),
+        }
+    };
+    let mut longest: f64 = 0.0;
+    loop {
+        let started = Instant::now();
+        if let Some(stop) = session.step(&mut world) {
+            return println!("\nLongest decision with 30 knobs: {:.0} ms ({})", longest * 1000.0, stop.detail);
+        }
+        longest = longest.max(started.elapsed().as_secs_f64());
+    }
+}
