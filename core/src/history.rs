@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::failure::FailureClass;
-use crate::job::{Job, JobResult, Task};
+use crate::job::{Halt, Job, JobResult, Task};
 use crate::node::{GpuNeed, Node};
 use crate::stats::sequential::Design;
 
@@ -36,8 +36,7 @@ pub struct Block {
     pub reason: String,
     pub gpus: GpuNeed,
     pub jobs: Vec<Job>,
-    /// Half a pair is of no use, so its second boot is not spent.
-    pub stops_at_failure: bool,
+    pub halt: Halt,
     /// The node that it should go to, if that is free.
     pub preferred_node: Option<String>,
 }

@@ -30,7 +30,28 @@ pub struct Assignment {
     pub gpus: GpuNeed,
     /// Run in order, on the same GPUs.
     pub jobs: Vec<Job>,
-    pub stop_at_failure: bool,
+    pub halt: Halt,
+}
+
+/// When the rest of a block is not worth its boots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    Never,
+    /// Half a pair is of no use.
+    AtFailure,
+    /// The others have nothing to be compared with.
+    IfFirstMeasuresNothing,
+}
+
+impl Halt {
+    pub fn applies(self, so_far: &[JobResult]) -> bool {
+        match (self, so_far) {
+            (Self::AtFailure, [.., last]) => last.failure.is_some(),
+            (Self::IfFirstMeasuresNothing, [first]) => first.failure.is_some() && first.rounds.is_empty(),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -151,6 +151,6 @@ async fn overrun(most_seconds: Option<f64>) -> Failure {
     tokio::time::sleep(Duration::from_secs_f64(seconds.max(0.0))).await;
     Failure::new(
         FailureClass::Hang,
-        format!("it was stopped after {}, which is all the time that the search had left", clock(seconds)),
+        format!("it was stopped after {}, which is all the time that the budget can give it", clock(seconds)),
     )
 }

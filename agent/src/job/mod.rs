@@ -69,9 +69,8 @@ impl Block<'_> {
         for job in &self.assignment.jobs {
             let mut run = Run::new(self, job);
             let ended = run.run(&mut held).await;
-            let is_last = ended.is_err() && self.assignment.stop_at_failure || self.cancel.is_cancelled();
             results.push(run.finish(ended.err()));
-            if is_last {
+            if self.assignment.halt.applies(&results) || self.cancel.is_cancelled() {
                 break;
             }
         }

@@ -20,7 +20,11 @@ pub fn check(check: &Check) -> String {
     if let Some(size) = check.space_size {
         let size = if size < 1e9 { size.to_string() } else { format!("{size:.1e}") };
         let changes: Vec<&str> = values.iter().map(|value| value.change.as_str()).collect();
-        lines.push(format!("\n{}: {size} launches, from\n  {}", style("space").bold(), changes.join("; ")));
+        lines.push(format!(
+            "\n{}: {size} launches before constraints, from\n  {}",
+            style("space").bold(),
+            changes.join("; ")
+        ));
     }
     if check.playbook && !check.probed {
         lines.push("\nThe playbook has more ideas that depend on the node and the model; --probe shows those for this machine.".to_owned());
@@ -38,8 +42,12 @@ fn forecast(forecast: &Forecast) -> String {
     ];
     let parts: Vec<String> =
         parts.iter().filter(|(boots, _)| *boots > 0).map(|(boots, purpose)| format!("{boots} {purpose}")).collect();
-    let is_short = forecast.validation_boots + forecast.sweep_boots == 0;
-    let advice = if is_short { " At that pace there would be no verdict." } else { "" };
+    let advice = match (forecast.validation_boots, forecast.sweep_boots) {
+        (0, 0) => " At that pace there would be no verdict.",
+        (4, _) => " Two pairs prove only a very large gain.",
+        _ if !forecast.fits_sweep => " The sweep would lose its highest levels.",
+        _ => "",
+    };
     format!(
         "If a boot takes {} and a round {} (--boot-time, --round-time), the budget buys {}{}{}.{advice}",
         forecast.assumed.boot,

@@ -20,7 +20,7 @@ pub fn explanation(report: &Report) -> String {
         table.row([abridge(&effect.change, 48), gain, interval, shorten(note, 70)]);
     };
     for effect in &found.changes {
-        let guess = if effect.measured { "" } else { "the model's estimate" };
+        let guess = if effect.measured { "" } else { "never booted without it; the model's estimate" };
         row(effect, &effect.needed_because.as_ref().map_or(guess.to_owned(), |why| format!("without it, {why}")));
     }
     found.left_out.iter().for_each(|effect| row(effect, "made no difference, so it is left out"));
@@ -52,8 +52,11 @@ pub fn sweep(report: &Report) -> String {
         ["concurrency", "launch", "requests", "tok/s", "TTFT p50", "TTFT p99", "TPOT p50", "TPOT p99", "error"];
     let mut table = Table::new(headings).dropping(&[2]);
     for point in &report.sweep {
-        let winner =
-            point.best.as_ref().filter(|_| report.verdict == Verdict::ValidatedWin).map(|best| ("winner", best));
+        let winner = point
+            .best
+            .as_ref()
+            .filter(|_| report.verdict == Verdict::ValidatedWin)
+            .map(|best| (report.best.name.as_str(), best));
         let variants = point.variants.iter().map(|(name, metrics)| (name.as_str(), metrics));
         let start = |name: &str| [point.concurrency.to_string(), abridge(name, 24)].into_iter();
         for (name, metrics) in point.baseline.iter().map(|metrics| (BASELINE, metrics)).chain(winner).chain(variants) {

@@ -101,6 +101,9 @@ fn verdict_sentences(report: &Report) -> Vec<String> {
             "the baseline failed twice in validation, so there is nothing to compare with".to_owned()
         }
         VerdictReason::NoCandidate if report.variants.is_empty() => "there was nothing to try".to_owned(),
+        VerdictReason::NoCandidate if report.baseline.outcome == Outcome::SloRejected => {
+            "no launch that was tried both met the SLOs and was right".to_owned()
+        }
         VerdictReason::NoCandidate => "no variant was both faster and right".to_owned(),
         VerdictReason::NoBudget | VerdictReason::Stopped if report.kind == Kind::Compare => {
             "the comparison did not finish".to_owned()

@@ -132,13 +132,12 @@ fn other_work(ours: &Metrics, theirs: &Metrics) -> Option<String> {
 
 /// A server that holds its first tokens back moves their time from TPOT into TTFT, and is no faster.
 fn held_back(spec: &Spec, ours: &Metrics, theirs: &Metrics) -> Option<String> {
-    let metric = spec.objective.metric.name();
+    let metric = spec.objective.decode_metric()?.name();
     let rise = |name| Some(ours.get(name)? - theirs.get(name)?);
     let is_coarser = ours.get("mean_tokens_per_chunk")? > theirs.get("mean_tokens_per_chunk")? * 1.2;
     let (later_start, shorter_decode) = (rise("mean_ttft_ms")?, rise("mean_ttft_ms")? - rise("mean_e2el_ms")?);
     let is_moved = is_coarser && shorter_decode > 0.0 && later_start > shorter_decode / 2.0;
-    (is_moved && (metric.contains("_tpot_") || metric.contains("_itl_")))
-        .then(|| format!("it sends fewer, later chunks, which lowers {metric} without finishing sooner"))
+    is_moved.then(|| format!("it sends fewer, later chunks, which lowers {metric} without finishing sooner"))
 }
 
 #[cfg(test)]
@@ -168,9 +167,11 @@ mod tests {
 
     #[test]
     fn buffering_is_no_gain_in_tpot_and_speculation_is() {
-        let document = Document::parse("{command: llama-server, objective: {metric: median_tpot_ms}}").unwrap();
-        let spec = Spec::from_document(&document, Catalog::built_in()).unwrap();
-        let is_held = |ours| held_back(&spec, &ours, &round(9, 100, 100, 0.1, 1.0)).is_some();
-        assert_eq!([is_held(round(9, 100, 10, 0.19, 1.0)), is_held(round(9, 100, 40, 0.11, 0.5))], [true, false]);
+        for objective in ["{metric: median_tpot_ms}", "{slo: {p99_itl_ms: 9}}"] {
+            let document = Document::parse(&format!("{{command: llama-server, objective: {objective}}}")).unwrap();
+            let spec = Spec::from_document(&document, Catalog::built_in()).unwrap();
+            let is_held = |ours| held_back(&spec, &ours, &round(9, 100, 100, 0.1, 1.0)).is_some();
+            assert_eq!([is_held(round(9, 100, 10, 0.19, 1.0)), is_held(round(9, 100, 40, 0.11, 0.5))], [true, false]);
+        }
     }
 }

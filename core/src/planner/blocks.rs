@@ -4,7 +4,7 @@ use super::{Outcome, Proposal, Situation};
 use crate::accuracy::TaskName;
 use crate::digest::derive_seed;
 use crate::history::{Block, Purpose};
-use crate::job::{Job, Measurement, Stage, Task};
+use crate::job::{Halt, Job, Measurement, Stage, Task};
 use crate::launch::Launch;
 use crate::node::GpuNeed;
 use crate::spec::Mode;
@@ -65,7 +65,7 @@ impl Situation<'_> {
             .into_iter()
             .chain(later)
             .map(|measurement| (proposal.name.as_str(), launch, Task::Measure(measurement.into())));
-        Block { stops_at_failure: true, ..self.block(purpose, reason, jobs) }
+        Block { halt: Halt::AtFailure, ..self.block(purpose, reason, jobs) }
     }
 
     pub(super) fn measurement(&self, mode: Mode, launch: &Launch, seed: u64) -> Measurement {
@@ -134,7 +134,7 @@ impl Situation<'_> {
             .collect();
         let gpus =
             jobs.iter().map(|job| self.spec.gpus_for(self.dialect(), &job.launch)).max().unwrap_or(GpuNeed::Count(0));
-        Block { purpose, reason, gpus, jobs, stops_at_failure: false, preferred_node: None }
+        Block { purpose, reason, gpus, jobs, halt: Halt::Never, preferred_node: None }
     }
 
     /// A tag can move during a session, so it means what it did at its first use.

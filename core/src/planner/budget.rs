@@ -9,6 +9,9 @@ use crate::stats::sequential::{FEWEST_PAIRS, MOST_PAIRS};
 /// Boots vary in length, and a block that overruns the time budget is lost whole.
 const TIME_MARGIN: f64 = 1.1;
 
+/// A trial may take this many times as long as the baseline, or a third of the time that is left if that is more.
+const SLOWEST_TRIAL: f64 = 4.0;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     pub boots: f64,
@@ -51,10 +54,10 @@ impl Timings {
         self.measuring(mode, if mode == Mode::WarmServer { spec.measurement.repeats } else { 1 })
     }
 
-    /// An upper estimate: a lower level takes no longer than the workload's, and a higher one no more than in proportion.
+    /// A lower level takes no longer than the workload's, and a higher one is taken to gain a little from its batches.
     pub fn sweep(self, spec: &Spec, levels: &[u32]) -> Cost {
-        let rounds: f64 =
-            levels.iter().map(|&level| (f64::from(level) / f64::from(spec.workload.concurrency)).max(1.0)).sum();
+        let ratio = |&level: &u32| (f64::from(level) / f64::from(spec.workload.concurrency)).max(1.0);
+        let rounds: f64 = levels.iter().map(|level| ratio(level).powf(0.7)).sum();
         // With `rate: auto` a timed round is a whole search, and the untimed one is the closed loop that a sweep runs.
         let round = if spec.workload.for_warmup() == spec.workload { self.round } else { self.untimed };
         self.boots(1.0, self.untimed.max(round) + rounds * round)
@@ -144,9 +147,16 @@ pub fn reserves(spec: &Spec, baseline: Timings, candidate: Timings) -> (Cost, Co
     let sweep = spec.sweep.as_ref().filter(|sweep| sweep.is_requested || validation.is_some());
     let validation = validation.unwrap_or_default();
     let sweep = sweep.and_then(|sweep| {
-        let cost = baseline.sweep(spec, &sweep.concurrency) + candidate.sweep(spec, &sweep.concurrency);
-        let both = validation + cost;
-        (fits_in_half(both) || sweep.is_requested && fits_beside_a_trial(both + trial * 2.0)).then_some(cost)
+        let mut lower_levels = (1..=sweep.concurrency.len()).rev().map(|count| &sweep.concurrency[..count]);
+        lower_levels.find_map(|levels| {
+            let cost = baseline.sweep(spec, levels) + candidate.sweep(spec, levels);
+            let (both, is_whole) = (validation + cost, levels == sweep.concurrency);
+            let fits = match sweep.is_requested {
+                true => fits_in_half(both) || is_whole && fits_beside_a_trial(both + trial * 2.0),
+                false => is_whole && fits_in_half(both),
+            };
+            fits.then_some(cost)
+        })
     });
     (validation, sweep.unwrap_or_default())
 }
@@ -197,7 +207,8 @@ impl Situation<'_> {
     /// How long the next block of the search may take, so that one that hangs cannot cost the verdict.
     pub(super) fn seconds_before_reserve(&self) -> f64 {
         let kept = if self.contenders().next().is_some() { self.reserve() } else { Cost::default() };
-        self.ledger().seconds_left(self.trials[0].result.gpus.len() as f64, kept)
+        let left = self.ledger().seconds_left(self.trials[0].result.gpus.len() as f64, kept);
+        left.min((left / 3.0).max(SLOWEST_TRIAL * self.trial_cost().seconds))
     }
 
     pub(super) fn reserve(&self) -> Cost {
@@ -206,6 +217,12 @@ impl Situation<'_> {
         };
         let best = self.contenders().max_by(by_gain).unwrap_or(&self.trials[0]);
         let (validation, sweep) = reserves(self.spec, self.timings(&self.trials[0]), self.timings(best));
+        // A false alarm at the target has had its pairs, and the search goes on while three more fit.
+        let is_after_an_alarm = self.spec.objective.target.is_some() && !self.validations.is_empty();
+        if is_after_an_alarm && self.ledger().afford(validation + sweep + self.trial_cost()).is_err() {
+            let pair = self.timings(&self.trials[0]).arm(self.spec) + self.timings(best).arm(self.spec);
+            return pair * self.spec.validation.replicas.0.unwrap_or(3) as f64;
+        }
         validation + sweep
     }
 }

@@ -213,9 +213,7 @@ impl Situation<'_> {
         if !is_target_in_sight && !is_due {
             return Ok(());
         }
-        let may_resume = is_due
-            || is_repeatable
-                && self.ledger().afford(self.trial_cost() * TRIALS_PER_CONTROL as f64 + reserve * 2.0).is_ok();
+        let may_resume = is_due || is_repeatable && self.ledger().afford(self.trial_cost() + reserve * 1.5).is_ok();
         Err(Ending { stop: StopReason::Converged.because("the search paused for a validation"), may_resume })
     }
 

@@ -33,6 +33,8 @@ pub struct Forecast {
     /// At most; a clear result takes fewer.
     pub validation_boots: u32,
     pub sweep_boots: u32,
+    /// Whether every level of a sweep that was asked for fits.
+    pub fits_sweep: bool,
 }
 
 impl Forecast {
@@ -66,6 +68,12 @@ impl Forecast {
         };
         let [search_boots, validation_boots, sweep_boots] = [search, validation, sweep].map(|cost| cost.boots as u32);
         let boots = search_boots.saturating_add(validation_boots + sweep_boots);
-        Self { assumed, boots, limited_by, search_boots, validation_boots, sweep_boots }
+        let fits_sweep = match spec.kind {
+            Kind::Sweep => ledger.afford(sweep).is_ok(),
+            _ => {
+                spec.sweep.as_ref().is_none_or(|sweep| !sweep.is_requested) || sweep.seconds >= swept(2).seconds * 0.999
+            }
+        };
+        Self { assumed, boots, limited_by, search_boots, validation_boots, sweep_boots, fits_sweep }
     }
 }

@@ -4,7 +4,7 @@ use super::validation::MOST_VOID_PAIRS;
 use super::{Obstacle, Proposal, Situation, Stop, StopReason, Trial, Validation, VerdictReason};
 use crate::digest::derive_seed;
 use crate::history::{Block, Purpose};
-use crate::job::Task;
+use crate::job::{Halt, Task};
 use crate::spec::{BASELINE, Kind};
 use crate::stats::sequential::{Design, FEWEST_PAIRS};
 
@@ -18,13 +18,8 @@ impl<'a> Situation<'a> {
             .max_by(|a, b| gain(a).total_cmp(&gain(b)))
     }
 
-    /// A validation whose candidate broke before the first look had no chance to crown a false win, and spends nothing.
     pub(super) fn error_share_left(&self) -> f64 {
-        let has_looked = |validation: &&Validation<'_>| {
-            validation.rejection.is_none()
-                || validation.pairs.len() >= validation.design.fixed_pairs.unwrap_or(FEWEST_PAIRS)
-        };
-        1.0 - self.validations.iter().filter(has_looked).map(|validation| validation.design.error_share).sum::<f64>()
+        1.0 - self.validations.iter().map(|validation| validation.error_spent(self.spec)).sum::<f64>()
     }
 
     /// With a baseline that no longer holds, no other candidate could be judged either.
@@ -106,7 +101,7 @@ impl<'a> Situation<'a> {
         let reason = format!("pair 1 for {}: compare it with {}", variant.name, baseline.name);
         let mut block = self.pair_block(variant, design, reason);
         // A variant that fails is to blame only if the baseline boots.
-        block.stops_at_failure = block.jobs[0].name == BASELINE;
+        block.halt = if block.jobs[0].name == BASELINE { Halt::AtFailure } else { Halt::Never };
         Ok(block)
     }
 
@@ -129,7 +124,7 @@ impl<'a> Situation<'a> {
             (arm.name.as_str(), &arm.launch, Task::Measure(measurement.into()))
         });
         Block {
-            stops_at_failure: true,
+            halt: Halt::AtFailure,
             ..self.block(Purpose::Pair { candidate: candidate.name.clone(), design }, reason, jobs)
         }
     }

@@ -6,7 +6,7 @@ use super::budget::Cost;
 use super::{Obstacle, Outcome, Proposal, Situation, Stop, StopReason, Trial};
 use crate::digest::derive_seed;
 use crate::history::{Attempt, Block, Purpose};
-use crate::job::{Measurement, Task};
+use crate::job::{Halt, Measurement, Task};
 use crate::spec::{BASELINE, Kind, Mode};
 
 /// The share of the remaining time that a sweep's jobs may take. The rest is for their teardown.
@@ -97,7 +97,8 @@ impl<'a> Situation<'a> {
         let variants = self.singles().iter().filter(|single| !matches!(self.ruling(single), Some(Obstacle::Fails(_))));
         let arms: Vec<Proposal> = [baseline].into_iter().chain(variants).cloned().collect();
         self.ledger().afford_boots(arms.len())?;
-        Ok(self.sweep_of(&arms, self.spec.sweep.as_ref().map_or(&[], |sweep| &sweep.concurrency), None))
+        let block = self.sweep_of(&arms, self.spec.sweep.as_ref().map_or(&[], |sweep| &sweep.concurrency), None);
+        Ok(Block { halt: Halt::IfFirstMeasuresNothing, ..block })
     }
 
     pub(super) fn end_of_lone_sweep(&self) -> Stop {

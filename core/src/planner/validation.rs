@@ -184,6 +184,18 @@ impl<'a> Validation<'a> {
         self.conclude(spec, design, &gains) == Some(Conclusion::Win)
     }
 
+    /// Its part of the session's error budget.
+    ///
+    /// A candidate that broke has used only the looks before that. One whose gain was proved, and that lost on an SLO,
+    /// passes its share on, as in any fallback procedure.
+    pub(super) fn error_spent(&self, spec: &Spec) -> f64 {
+        match self.ending {
+            _ if self.rejection.is_some() => self.design.error_spent_after(self.pairs.len()),
+            Some(Err(VerdictReason::Slo)) if self.judge_gain(spec) == Some(Ok(WonOn::Gain)) => 0.0,
+            _ => self.design.error_share,
+        }
+    }
+
     pub fn log_gain(&self) -> Option<f64> {
         mean(&self.log_gains())
     }

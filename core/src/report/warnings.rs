@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use super::Entry;
 use super::build::results;
 use crate::accuracy::{Accuracy, TaskName};
+use crate::failure::FailureClass;
 use crate::planner::{Outcome, Situation, Trial, WonOn};
 use crate::text;
 
@@ -31,6 +32,7 @@ pub fn collect(situation: &Situation<'_>, simulated: bool, candidate: Option<&En
             warnings
                 .insert(format!("{name} {speed}, and wins because it meets the SLOs where the baseline's {missed}"));
         }
+        warnings.extend(traded_start(situation).into_iter().chain(failure_in_sweep(situation)));
         let metrics = baseline.assessment.metrics.as_ref().filter(|_| situation.spec.objective.metric.is_goodput());
         if metrics.and_then(|metrics| metrics.get("request_goodput")) == Some(0.0) {
             warnings.insert(
@@ -39,6 +41,28 @@ pub fn collect(situation: &Situation<'_>, simulated: bool, candidate: Option<&En
         }
     }
     warnings.into_iter().collect()
+}
+
+/// Queueing requests for longer is a real way to speed up decoding, and one that a reader must know of.
+fn traded_start(situation: &Situation<'_>) -> Option<String> {
+    let (win, metric) = (situation.standing_win()?, situation.spec.objective.decode_metric()?.name());
+    let (ours, theirs) = (win.metrics(|pair| &pair.candidate)?, win.metrics(|pair| &pair.baseline)?);
+    let rise = |name| Some(ours.get(name)? - theirs.get(name)?);
+    let (later_start, later_end) = (rise("mean_ttft_ms")?, rise("mean_e2el_ms")?);
+    (rise(metric)? < 0.0 && later_start > (later_start - later_end).abs() / 2.0).then(|| {
+        format!(
+            "{} lowers {metric} by starting later: its mean TTFT is {later_start:+.0} ms and its mean E2EL {later_end:+.0} ms; \
+             add an SLO on TTFT or E2EL if that matters",
+            win.candidate
+        )
+    })
+}
+
+fn failure_in_sweep(situation: &Situation<'_>) -> Option<String> {
+    let name = situation.standing_win()?.candidate;
+    let (_, result) = situation.sweep()?.results().find(|(job, _)| job.name == name)?;
+    let failure = result.failure.as_ref().filter(|failure| failure.class != FailureClass::Hang)?;
+    Some(format!("{name} passed validation, and then failed in the sweep: {}", failure.cause))
 }
 
 fn about_accuracy(situation: &Situation<'_>, baseline: &Trial<'_>, candidate: Option<&Entry>) -> Vec<String> {

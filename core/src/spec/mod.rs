@@ -121,7 +121,7 @@ impl Spec {
             timeouts: self.timeouts,
             gpus: block.gpus,
             jobs: block.jobs.clone(),
-            stop_at_failure: block.stops_at_failure,
+            halt: block.halt,
         }
     }
 

@@ -166,6 +166,9 @@ impl SpecFile {
             _ if !self.space.is_empty() => {
                 Err(Problem::at("space", format!("`{kind}` does not search; remove it, or run `tune`")))
             }
+            _ if !self.constraints.is_empty() => {
+                Err(Problem::at("constraints", format!("`{kind}` does not search; remove them, or run `tune`")))
+            }
             Kind::Compare if variants != 1 => Err(Problem::at(
                 "variants",
                 format!(

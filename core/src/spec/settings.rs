@@ -41,6 +41,12 @@ impl Objective {
         Slo(self.slo.0.clone().into_iter().filter(|(metric, _)| !is_counted(metric)).collect())
     }
 
+    /// The objective or SLO on time between tokens, which a launch can improve by starting later.
+    pub fn decode_metric(&self) -> Option<&Metric> {
+        let mut named = [&self.metric].into_iter().chain(self.slo.0.keys());
+        named.find(|metric| ["_tpot_", "_itl_"].iter().any(|part| metric.name().contains(part)))
+    }
+
     pub fn is_reached(&self, metrics: &Metrics) -> bool {
         self.target.zip(self.score(metrics)).is_some_and(|(target, score)| self.metric.meets(score, target))
     }

@@ -21,6 +21,9 @@ const LEVELS_FOR_A_LOSS: [f64; 2] = [0.003, 0.008];
 /// Looks at a lower level overlap less, so a share of the budget buys a little less than that share of the level.
 const SHARE_EXPONENT: f64 = 1.15;
 
+/// The first looks cost more than the later ones, which mostly repeat their errors.
+const LOOKS_EXPONENT: f64 = 0.7;
+
 /// One-sided, so that a single look gives the ordinary 95% interval.
 const LEVEL_OF_ONE_LOOK: f64 = 0.025;
 
@@ -71,6 +74,16 @@ impl Design {
             high: gain + margin,
             detectable: margin + t.inverse_cdf(0.8) * error,
         })
+    }
+
+    /// The share of the error budget that the looks at this many pairs have used.
+    pub fn error_spent_after(&self, pairs: usize) -> f64 {
+        let looks = |pairs: usize| (pairs + 1).saturating_sub(FEWEST_PAIRS) as f64;
+        self.error_share
+            * match self.fixed_pairs {
+                Some(fixed) => f64::from(pairs >= fixed),
+                None => (looks(pairs) / looks(MOST_PAIRS)).powf(LOOKS_EXPONENT),
+            }
     }
 
     /// The conclusion after these pairs, or `None` if another pair is due.

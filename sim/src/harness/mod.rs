@@ -138,9 +138,8 @@ impl Session {
             ends_at += result.busy_seconds();
             lost =
                 (boot == Boot::Lost).then_some(State::Lost { jobs_started: index as u32 + 1, seconds: BOOT_SECONDS });
-            let is_last = lost.is_some() || result.failure.is_some() && block.stops_at_failure;
             results.push(result);
-            if is_last {
+            if lost.is_some() || block.halt.applies(&results) {
                 break;
             }
         }

@@ -359,7 +359,38 @@ fn a_sweep_alone_boots_each_launch_once() {
 
 #[test]
 fn a_sweep_that_does_not_fit_keeps_its_lower_levels() {
-    let report = session("a", &["budget.time=6h", "sweep={concurrency: [1, 32, 4k]}"]).run(world(&[("a", 1.5)]));
+    let report = session("a", &["budget.time=6h", "sweep={concurrency: [1, 32, 32k]}"]).run(world(&[("a", 1.5)]));
     assert_eq!((report.verdict, report.sweep_exit_reason), (Verdict::ValidatedWin, Some(SweepExit::Partial)));
     assert!(report.sweep[1].best.is_some() && report.sweep[2].errors["a"].contains("budget"));
+}
+
+#[test]
+fn a_leader_that_misses_an_slo_in_validation_leaves_the_runner_up_its_turn() {
+    let report = session("a b", &["objective.slo.p99_tpot_ms=40"]).run(|scene| {
+        let tpot_ms = if scene.has("a") && is_in(scene.block, Phase::Validate) { 41.0 } else { 39.0 };
+        Boot::Serves(Serving { tpot_ms, ..Serving::at(speed(scene, &[("a", 2.0), ("b", 1.5)])) })
+    });
+    assert_eq!((report.verdict, report.best.name.as_str()), (Verdict::ValidatedWin, "b"));
+}
+
+#[test]
+fn a_lucky_boot_at_the_target_does_not_end_the_search() {
+    let report = session("lucky real", &["objective.target=1400", "budget.boots=24", "sweep=false"]).run(|scene| {
+        let luck = if scene.job.name == "lucky" && is_in(scene.block, Phase::Explore) { 1.5 } else { 1.0 };
+        Boot::serves(speed(scene, &[("real", 1.6)]) * luck)
+    });
+    assert_eq!(ending(&report), (StopReason::TargetReached, Verdict::ValidatedWin, None));
+}
+
+#[test]
+fn a_variant_that_hangs_leaves_time_for_the_next() {
+    let report = session("hangs b", &["budget.time=8h", "objective.metric=median_tpot_ms"])
+        .run(world(&[("hangs", 0.001), ("b", 1.5)]));
+    assert_eq!((report.verdict, report.best.name.as_str()), (Verdict::ValidatedWin, "b"));
+}
+
+#[test]
+fn a_sweep_alone_ends_when_its_baseline_cannot_boot() {
+    let report = session("a b", &["kind=sweep"]).run(|_| Boot::fails(FailureClass::Model));
+    assert_eq!((report.stop_reason, report.spent.boots), (Some(StopReason::BaselineFailed), 1));
 }
