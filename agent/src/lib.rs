@@ -8,21 +8,24 @@ pub mod load;
 mod node;
 mod process;
 mod spool;
+mod user;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, anyhow};
 use tokio_util::sync::CancellationToken;
 use warmlap_core::digest::Digest;
 use warmlap_core::job::{Assignment, JobResult};
-use warmlap_core::node::Node;
+use warmlap_core::node::{Capability, Node};
 
 pub use gpu::{GpuOptions, Selection};
 pub use job::{ContainerOptions, Runtime, SIMULATED_OWNER};
+pub use link::{Server, Shift};
 pub use process::keeper;
 
 pub struct Options {
@@ -34,6 +37,10 @@ pub struct Options {
     pub pass_env: Vec<String>,
     pub gpus: GpuOptions,
     pub containers: ContainerOptions,
+    /// The user for jobs, if not the agent's own.
+    pub run_as: Option<String>,
+    /// With less disk than this, it takes no new block.
+    pub min_free_bytes: u64,
 }
 
 pub struct Agent {
@@ -46,6 +53,11 @@ pub struct Agent {
     pass_env: Vec<String>,
     gpus: Arc<gpu::Pool>,
     containers: ContainerOptions,
+    user: Option<user::User>,
+    min_free_bytes: u64,
+    /// Running blocks share files and caches, which are therefore renewed only by a block that is alone.
+    blocks: AtomicUsize,
+    unpacking: tokio::sync::Mutex<()>,
     _lock: File,
 }
 
@@ -53,25 +65,55 @@ impl Agent {
     /// Takes the data folder, ends whatever an earlier run left behind, and finds the GPUs.
     pub async fn start(options: Options) -> anyhow::Result<Self> {
         let dir = std::path::absolute(options.data_dir.join("agent"))?;
-        for part in ["blobs", "journal", "spool"] {
-            let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir.join(part));
+        let user = options.run_as.as_deref().map(user::User::find).transpose()?;
+        // Another user's jobs must reach their files and caches, and nothing else.
+        let passage = if user.is_some() { 0o711 } else { 0o700 };
+        for (part, mode) in [("", passage), ("blobs", 0o700), ("journal", 0o700), ("spool", 0o700)] {
+            let created = std::fs::DirBuilder::new().recursive(true).mode(mode).create(dir.join(part));
             created
                 .with_context(|| format!("cannot create {}; choose another folder with --data-dir", dir.display()))?;
         }
+        std::fs::set_permissions(&dir, std::fs::Permissions::from_mode(passage))?;
+        user::as_user(user.as_ref(), || dir.join("spool").metadata())?.with_context(|| {
+            format!(
+                "the user of --run-as cannot reach {}; choose a --data-dir such as /var/lib/warmlap-agent",
+                dir.display()
+            )
+        })?;
         let lock = File::create(dir.join("lock"))?;
         lock.try_lock()
             .map_err(|_| anyhow!("another agent is using {}; give this one its own --data-dir", dir.display()))?;
         let id = std::fs::read_to_string(dir.join("id")).ok().and_then(|text| text.trim().parse().ok());
-        let id = id.unwrap_or_else(uuid::Uuid::new_v4).to_string();
-        std::fs::write(dir.join("id"), &id)?;
+        let (is_new, id) = (id.is_none(), id.unwrap_or_else(uuid::Uuid::new_v4).to_string());
+        if is_new {
+            std::fs::write(dir.join("id"), &id)?;
+            File::open(dir.join("id"))?.sync_all()?;
+        }
 
-        let env = std::env::vars_os()
+        let mut env = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
+        user.iter().for_each(|user| user.adjust(&mut env));
         let gpus = Arc::new(gpu::Pool::discover(&options.gpus, &env)?);
-        let node = node::describe(options.name, options.labels, &gpus);
-        let agent =
-            Self { id, node, dir, env, pass_env: options.pass_env, gpus, containers: options.containers, _lock: lock };
+        let mut node = node::describe(options.name, options.labels, &gpus);
+        // Whoever may start a container may mount the host's root in it.
+        node.capabilities.extend(user.is_none().then_some(Capability::Containers));
+        let Options { pass_env, containers, min_free_bytes, .. } = options;
+        let (blocks, unpacking) = Default::default();
+        let agent = Self {
+            id,
+            node,
+            dir,
+            env,
+            pass_env,
+            gpus,
+            containers,
+            user,
+            min_free_bytes,
+            blocks,
+            unpacking,
+            _lock: lock,
+        };
         process::reap_all(agent.journals(), agent.tool_env()).await;
         job::reap_labelled(&agent).await;
         Ok(agent)
@@ -81,9 +123,9 @@ impl Agent {
         &self.node
     }
 
-    /// Works for a server until `shutdown`, then stops any engine. Fails only if the server refuses the agent.
-    pub async fn serve(self, server: &str, token: &str, shutdown: CancellationToken) -> anyhow::Result<()> {
-        link::serve(Arc::new(self), server, token, shutdown).await
+    /// Works for a server until its shift ends, then stops any engine. Fails only if the server refuses the agent.
+    pub async fn serve(self, server: &Server, shift: Shift) -> anyhow::Result<()> {
+        link::serve(Arc::new(self), server, shift).await
     }
 
     /// Runs a block without a server. Its blobs must already be at [`Self::blob`].
@@ -93,12 +135,46 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> anyhow::Result<Vec<JobResult>> {
         let logs = tempfile::tempdir_in(&self.dir)?;
-        Ok(job::Block { agent: self, assignment, logs: logs.path(), report: Arc::new(drop), cancel }.run().await)
+        Ok(job::Block {
+            agent: self,
+            assignment,
+            logs: logs.path(),
+            report: Arc::new(drop),
+            cancel,
+            trace: Default::default(),
+        }
+        .run()
+        .await)
     }
 
     /// Where the agent caches an upload.
     pub fn blob(&self, digest: &Digest) -> PathBuf {
         self.dir.join("blobs").join(digest.hex())
+    }
+
+    fn is_running_one_block(&self) -> bool {
+        self.blocks.load(Ordering::SeqCst) == 1
+    }
+
+    /// Reads files that a spec names or a job wrote, with no more rights than the job has.
+    fn as_job<T: Send + Default>(&self, read: impl FnOnce() -> T + Send) -> T {
+        user::as_user(self.user.as_ref(), read).unwrap_or_default()
+    }
+
+    /// A folder in which a job may write.
+    fn create_job_folder(&self, path: &std::path::Path) -> std::io::Result<()> {
+        std::fs::create_dir_all(path)?;
+        self.user.iter().try_for_each(|user| user.give(path))
+    }
+
+    fn disk_trouble(&self) -> Option<String> {
+        let disk = rustix::fs::statvfs(&self.dir).ok()?;
+        let free = Some(disk.f_bavail.saturating_mul(disk.f_frsize)).filter(|&free| free < self.min_free_bytes)?;
+        Some(format!(
+            "has only {} MiB free in {}, and takes no work until there is more",
+            free >> 20,
+            self.dir.display()
+        ))
     }
 
     fn journals(&self) -> PathBuf {

@@ -18,6 +18,7 @@ pub fn describe(name: Option<String>, labels: BTreeMap<String, String>, gpus: &P
         gpus: gpus.all(),
         driver: gpus.driver(),
         labels,
+        capabilities: BTreeSet::new(),
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
     }
 }

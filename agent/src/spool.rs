@@ -22,21 +22,22 @@ impl Entry {
         // The id comes over the network and names a folder.
         let id: uuid::Uuid = attempt.parse().map_err(io::Error::other)?;
         let entry = Self { attempt: attempt.to_owned(), dir: spool.join(id.to_string()), sent: HashMap::new() };
-        std::fs::create_dir_all(&entry.dir).map(|()| entry)
+        std::fs::create_dir_all(&entry.dir)?;
+        // The server sends a block again only if the agent has no record of it, so the record must survive a reboot.
+        std::fs::File::open(spool)?.sync_all().map(|()| entry)
     }
 
-    /// What an earlier run finished and did not deliver. Unfinished attempts are dropped.
+    /// What an earlier run did not deliver. An attempt that it did not finish is given up.
     pub fn undelivered(spool: &Path) -> io::Result<Vec<(Self, BlockReport)>> {
         let mut found = Vec::new();
         for dir in std::fs::read_dir(spool)? {
             let Ok(entry) = Self::create(spool, &dir?.file_name().to_string_lossy()) else { continue };
-            match std::fs::read_to_string(entry.dir.join(RESULTS)) {
-                Ok(results_json) => {
-                    let report = BlockReport { attempt: entry.attempt.clone(), results_json };
-                    found.push((entry, report));
-                }
-                Err(_) => entry.remove(),
-            }
+            let logs = std::fs::read_dir(&entry.dir)?
+                .flatten()
+                .filter(|file| file.path().extension().is_some_and(|end| end == "log"));
+            let mut report = BlockReport::abandoned(&entry.attempt, logs.count() as u32);
+            report.results_json = std::fs::read_to_string(entry.dir.join(RESULTS)).unwrap_or(report.results_json);
+            found.push((entry, report));
         }
         Ok(found)
     }
@@ -46,7 +47,7 @@ impl Entry {
         file.write_all(report.results_json.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(self.dir.join(RESULTS))?;
-        Ok(())
+        std::fs::File::open(&self.dir)?.sync_all()
     }
 
     /// The next piece of any log that the server lacks.

@@ -3,10 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use warmlap_core::api::{Blob, Page, ProblemDetails, Session};
+use serde_json::{Value, json};
+use warmlap_agent::Server;
+use warmlap_core::api::{Agent, Blob, Page, ProblemDetails, Session};
+use warmlap_core::document::plain_text;
 use warmlap_core::report::Report;
+use warmlap_server::Filter;
 
 use crate::exit::bad_input;
 use crate::options::Remote;
@@ -14,6 +19,10 @@ use crate::submission::Submission;
 
 /// A client that suits this URL.
 pub fn http(url: &str) -> anyhow::Result<reqwest::Client> {
+    Ok(builder(url)?.build()?)
+}
+
+fn builder(url: &str) -> anyhow::Result<reqwest::ClientBuilder> {
     let parsed =
         reqwest::Url::parse(url).map_err(|error| bad_input(format!("`{url}` is not a server's URL: {error}")))?;
     let mut http =
@@ -26,69 +35,111 @@ pub fn http(url: &str) -> anyhow::Result<reqwest::Client> {
     if parsed.scheme() == "http" {
         http = http.tls_certs_only([]);
     }
-    Ok(http.build()?)
+    Ok(http)
 }
 
 pub struct Client {
     http: reqwest::Client,
-    url: String,
+    pub url: String,
     token: String,
 }
 
 impl Client {
     pub fn remote(remote: &Remote) -> anyhow::Result<Self> {
-        Self::new(&remote.url(), remote.token()?)
+        Self::new(&remote.server()?)
     }
 
-    pub fn new(url: &str, token: &str) -> anyhow::Result<Self> {
-        Ok(Self { http: http(url)?, url: url.to_owned(), token: token.to_owned() })
+    pub fn new(server: &Server) -> anyhow::Result<Self> {
+        let mut http = builder(&server.url)?;
+        if let Some(pem) = &server.ca_certificate {
+            let roots = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
+            http = http.tls_certs_only(roots.ok_or_else(|| bad_input("--ca-cert holds no PEM certificate"))?);
+        }
+        Ok(Self { http: http.build()?, url: server.url.clone(), token: server.token.clone() })
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/api/v1{path}", self.url)).bearer_auth(&self.token)
+    /// Each part of the path is escaped, since users name some.
+    fn request(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
+        let mut url = reqwest::Url::parse(&format!("{}/api/v1", self.url))?;
+        url.path_segments_mut().map_err(|()| bad_input(format!("`{}` is not a server's URL", self.url)))?.extend(path);
+        Ok(self.http.request(method, url).bearer_auth(&self.token))
+    }
+
+    async fn answer(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        let url = &self.url;
+        request.send().await.with_context(|| format!("cannot reach {url}; check that `warmlap serve` is running there"))
+    }
+
+    async fn accepted(&self, response: Response) -> anyhow::Result<Response> {
+        let Err(error) = response.error_for_status_ref() else { return Ok(response) };
+        let status = response.status();
+        Err(match response.json::<ProblemDetails>().await {
+            Ok(problem) if status.is_client_error() => bad_input(problem.detail),
+            Ok(problem) => anyhow!(problem.detail),
+            Err(_) if status.is_client_error() => bad_input(format!("{} answered {status}", self.url)),
+            // A proxy in front of a server that is restarting.
+            Err(_) => error.into(),
+        })
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
-        let url = &self.url;
-        let response = request
-            .send()
-            .await
-            .with_context(|| format!("cannot reach {url}; check that `warmlap serve` is running there"))?;
-        let status = response.status();
-        if status.is_success() {
-            return response
-                .json()
-                .await
-                .with_context(|| format!("{url} did not answer as this version of warmlap expects"));
-        }
-        let detail = response
-            .json::<ProblemDetails>()
-            .await
-            .map_or_else(|_| format!("{url} answered {status}"), |problem| problem.detail);
-        Err(if status.is_client_error() { bad_input(detail) } else { anyhow!(detail) })
+        let response = self.accepted(self.answer(request).await?).await?;
+        response.json().await.with_context(|| format!("{} did not answer as this version of warmlap expects", self.url))
     }
 
+    /// Nulls in the query are left out.
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &Value) -> anyhow::Result<T> {
+        let given = query.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let given: Vec<_> = given.map(|(name, value)| (name, plain_text(value))).collect();
+        self.send(self.request(Method::GET, path)?.query(&given)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<T> {
+        self.send(self.request(Method::POST, path)?.json(body)).await
+    }
+
+    /// Sending the same submission again gives the same session.
     pub async fn submit(&self, submission: &Submission) -> anyhow::Result<Session> {
         for bundle in &submission.bundles {
             let archive = tokio::fs::File::open(&bundle.archive).await?;
-            self.send::<Blob>(self.request(Method::POST, "/blobs").body(archive)).await?;
+            self.send::<Blob>(self.request(Method::POST, &["blobs"])?.body(archive)).await?;
         }
-        self.send(self.request(Method::POST, "/sessions").json(&submission.file)).await
+        let request = self.request(Method::POST, &["sessions"])?.header("idempotency-key", submission.key.to_string());
+        self.send(request.json(&submission.file)).await
     }
 
-    pub async fn sessions(&self) -> anyhow::Result<Page<Session>> {
-        self.send(self.request(Method::GET, "/sessions")).await
+    pub async fn sessions(&self, filter: &Filter) -> anyhow::Result<Page<Session>> {
+        self.get(&["sessions"], &json!(filter)).await
     }
 
     pub async fn session(&self, id: &str) -> anyhow::Result<Session> {
-        self.send(self.request(Method::GET, &format!("/sessions/{id}"))).await
+        self.get(&["sessions", id], &Value::Null).await
     }
 
     pub async fn report(&self, id: &str) -> anyhow::Result<Report> {
-        self.send(self.request(Method::GET, &format!("/sessions/{id}/report"))).await
+        self.get(&["sessions", id, "report"], &Value::Null).await
     }
 
     pub async fn cancel(&self, id: &str) -> anyhow::Result<Session> {
-        self.send(self.request(Method::POST, &format!("/sessions/{id}/cancel"))).await
+        self.post(&["sessions", id, "cancel"], &()).await
+    }
+
+    /// Empty for a job that has printed nothing.
+    pub async fn log(&self, id: &str, job: u32, offset: usize) -> anyhow::Result<Vec<u8>> {
+        let request = self.request(Method::GET, &["sessions", id, "jobs", &job.to_string(), "log"])?;
+        match self.answer(request.query(&[("offset", offset)])).await? {
+            missing if missing.status() == StatusCode::NOT_FOUND => Ok(Vec::new()),
+            response => Ok(self.accepted(response).await?.bytes().await?.into()),
+        }
+    }
+
+    pub async fn agents(&self) -> anyhow::Result<Page<Agent>> {
+        let mut all = Page { items: Vec::new(), next: Some(String::new()) };
+        while let Some(after) = all.next {
+            let page: Page<Agent> = self.get(&["agents"], &json!({"after": after, "limit": 1000})).await?;
+            all.items.extend(page.items);
+            all.next = page.next;
+        }
+        Ok(all)
     }
 }

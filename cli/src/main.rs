@@ -9,15 +9,15 @@ mod options;
 mod render;
 mod signals;
 mod submission;
+mod telemetry;
 mod watch;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
-use warmlap_core::spec::Kind;
+use warmlap_core::spec::{Kind, SpecFile, schema_of};
 
-use commands::{agent, bench, check, eval, serve, sessions, token, tune};
+use commands::{agent, bench, check, eval, fleet, logs, report, serve, sessions, token, tune, upkeep};
 
 /// Finds a faster command for an LLM inference server, and proves that the gain is real and the answers are still right
 #[derive(Parser)]
@@ -51,12 +51,36 @@ enum Command {
     Token(token::Token),
     /// Send a spec to a server
     Submit(sessions::Submit),
+    /// List a server's sessions
+    List(sessions::List),
     /// Show one session, or list the latest
     Status(sessions::Status),
+    /// Show what a session's engines printed
+    Logs(logs::Logs),
     /// Show a session's report
-    Report(sessions::Report),
+    Report(report::Report),
     /// Stop a session; its report is kept
-    Cancel(sessions::Cancel),
+    Cancel(sessions::Steer),
+    /// Let a session's running blocks finish, and start no more
+    Pause(sessions::Steer),
+    /// Go on with a paused or finished session, with a larger budget if you like
+    Resume(sessions::Resume),
+    /// List a server's agents, or drain one
+    Agents(fleet::Agents),
+    /// Show who did what on a server
+    Audit(fleet::Audit),
+    /// Copy a server's data to a new folder, while it runs
+    Backup(upkeep::Backup),
+    /// Fill an empty data folder from a backup
+    Restore(upkeep::Backup),
+    /// Delete old sessions, and uploads that nothing needs
+    Prune(upkeep::Prune),
+    /// Print the JSON Schema of a spec
+    Schema {
+        /// Print the REST API's OpenAPI document in its place
+        #[arg(long)]
+        openapi: bool,
+    },
     /// Serve the simulated engine
     #[command(hide = true)]
     SimEngine(warmlap_sim::engine::Flags),
@@ -83,16 +107,7 @@ fn main() -> ExitCode {
 }
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let level = if matches!(command, Command::Serve(_) | Command::Agent(_)) { "warn,warmlap=info" } else { "warn" };
-    let filter = EnvFilter::try_from_env("WARMLAP_LOG").unwrap_or_else(|_| format!("{level},sqlx=error").into());
-    let is_coloured = console::colors_enabled_stderr();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(is_coloured)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    telemetry::start_logs(matches!(command, Command::Serve(_) | Command::Agent(_)));
     drop(warmlap_agent::load::tls_provider().install_default());
     match command {
         Command::Tune(command) => return command.run(None).await,
@@ -108,7 +123,18 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Agent(command) => command.run().await,
         Command::Token(command) => command.run().await,
         Command::Report(command) => command.run().await,
-        Command::Cancel(command) => command.run().await,
+        Command::List(command) => command.run().await,
+        Command::Logs(command) => command.run().await,
+        Command::Cancel(command) => command.cancel().await,
+        Command::Pause(command) => command.pause().await,
+        Command::Resume(command) => command.run().await,
+        Command::Agents(command) => command.run().await,
+        Command::Audit(command) => command.run().await,
+        Command::Backup(command) => command.write().await,
+        Command::Restore(command) => command.restore().await,
+        Command::Prune(command) => command.run().await,
+        Command::Schema { openapi: true } => render::print(&format!("{:#}\n", warmlap_server::openapi())),
+        Command::Schema { openapi: false } => render::print(&format!("{:#}\n", schema_of::<SpecFile>().as_value())),
         Command::SimEngine(flags) => warmlap_sim::engine::run(flags).await,
         Command::Keeper => unreachable!("the keeper runs without a runtime"),
     }

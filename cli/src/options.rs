@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use warmlap_agent::{ContainerOptions, GpuOptions, Runtime, Selection};
+use warmlap_agent::{ContainerOptions, GpuOptions, Runtime, Selection, Server};
 use warmlap_core::launch::check_mount;
 use warmlap_core::units::Span;
 
 use crate::exit::bad_input;
+
+/// Room for the results of the blocks that are running.
+pub const USUAL_MIN_FREE_MIB: u32 = 128;
 
 #[derive(clap::Args)]
 pub struct Data {
@@ -38,21 +41,35 @@ pub fn user_dir(variable: &str, under_home: &str) -> PathBuf {
 #[derive(clap::Args)]
 pub struct Remote {
     /// The server's address
-    #[arg(long, env = "WARMLAP_SERVER", default_value = "http://127.0.0.1:7070", value_name = "URL")]
+    #[arg(long, env = "WARMLAP_SERVER", global = true, default_value = "http://127.0.0.1:7070", value_name = "URL")]
     pub server: String,
     /// From `warmlap token create`. Prefer the variable: other users can see a command line
-    #[arg(long, env = "WARMLAP_TOKEN", hide_env_values = true)]
+    #[arg(long, env = "WARMLAP_TOKEN", global = true, hide_env_values = true)]
     pub token: Option<String>,
+    /// A PEM certificate to trust for the server, in place of the system's
+    #[arg(long, env = "WARMLAP_CA_CERT", global = true, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
 }
 
 impl Remote {
-    pub fn token(&self) -> anyhow::Result<&str> {
+    pub fn server(&self) -> anyhow::Result<Server> {
+        let read = |path: &PathBuf| {
+            std::fs::read(path).map_err(|error| bad_input(format!("cannot read {}: {error}", path.display())))
+        };
+        Ok(Server {
+            url: self.url(),
+            token: self.token()?.to_owned(),
+            ca_certificate: self.ca_cert.as_ref().map(read).transpose()?,
+        })
+    }
+
+    fn token(&self) -> anyhow::Result<&str> {
         let fix = "no token is set; run `warmlap token create --role ROLE` where the server keeps its data, and export it as WARMLAP_TOKEN";
         self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()).ok_or_else(|| bad_input(fix))
     }
 
     /// With a scheme, which people often leave out.
-    pub fn url(&self) -> String {
+    fn url(&self) -> String {
         let server = self.server.trim().trim_end_matches('/');
         if server.contains("://") { server.to_owned() } else { format!("http://{server}") }
     }
@@ -82,6 +99,9 @@ pub struct Node {
     /// One more argument for the runtime's `run`, like --container-arg=--ulimit=memlock=-1
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     container_arg: Vec<String>,
+    /// With less disk than this, no new block is taken
+    #[arg(long, default_value_t = USUAL_MIN_FREE_MIB, value_name = "MIB", hide_short_help = true)]
+    min_free_mib: u32,
     /// Where the host's sys/ and dev/ are, for finding AMD GPUs
     #[arg(long, env = "WARMLAP_HOST_ROOT", default_value = "/", value_name = "DIR", hide_short_help = true)]
     host_root: PathBuf,
@@ -92,6 +112,8 @@ impl Node {
         warmlap_agent::Options {
             data_dir,
             name: None,
+            run_as: None,
+            min_free_bytes: u64::from(self.min_free_mib) << 20,
             labels: Default::default(),
             pass_env: self.pass_env.clone(),
             gpus: GpuOptions {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use warmlap_agent::load::Counter;
 use warmlap_core::accuracy::{Task, gsm8k};
+use warmlap_core::api::Resumption;
 use warmlap_core::digest::Digest;
 use warmlap_core::document::{Document, MAX_BYTES, Problem};
 use warmlap_core::engine::Catalog;
@@ -22,7 +23,6 @@ use crate::options::user_dir;
 #[derive(clap::Args)]
 pub struct SpecSource {
     /// A YAML or JSON spec, or - for standard input
-    #[arg(required_unless_present = "command")]
     spec: Option<PathBuf>,
     /// The command that starts your server
     #[arg(last = true)]
@@ -59,10 +59,27 @@ pub struct Submission {
     /// As written, with digests in place of paths and the user's own engine description inline.
     pub file: SpecFile,
     pub bundles: Vec<Bundle>,
+    /// Makes it safe to send again.
+    pub key: uuid::Uuid,
 }
 
 impl SpecSource {
+    /// What it gives for a session that exists already, where only the budget can change.
+    pub fn resumption(&self) -> anyhow::Result<Resumption> {
+        if self.spec.is_some() {
+            return Err(bad_input(
+                "a session keeps its spec when it goes on; give only --budget or --set budget.KEY=VALUE",
+            ));
+        }
+        let mut document = json!({}).into();
+        self.apply_overrides(&mut document).map_err(bad_input)?;
+        read_resumption(&document)
+    }
+
     pub fn load(&self) -> anyhow::Result<Submission> {
+        if self.spec.is_none() && self.command.is_empty() {
+            return Err(bad_input("give a SPEC, or after `--` the command that starts your server"));
+        }
         let located = |problem: Problem| match &self.spec {
             Some(path) => bad_input(format!("{}: {problem}", path.display())),
             None => bad_input(problem),
@@ -102,6 +119,10 @@ impl SpecSource {
     }
 }
 
+pub fn read_resumption(document: &Document) -> anyhow::Result<Resumption> {
+    document.read().map_err(|problem| bad_input(format!("only the budget of a session can change: {problem}")))
+}
+
 impl Submission {
     /// Paths in the document are relative to `folder`.
     pub fn new(document: &Document, folder: &Path, mut catalog: Catalog) -> Result<Self, Problem> {
@@ -132,7 +153,7 @@ impl Submission {
         if Catalog::built_in().named(&spec.engine.name).ok() != Some(&spec.engine) {
             file.engine = Some(json!(spec.engine));
         }
-        Ok(Self { spec, file, bundles })
+        Ok(Self { spec, file, bundles, key: uuid::Uuid::new_v4() })
     }
 
     /// Adds GSM8K if the spec relies on it, which `check` has no need of.

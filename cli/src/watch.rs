@@ -11,6 +11,10 @@ use crate::render::Progress;
 /// Long enough for a server to be restarted or upgraded.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
 
+pub fn is_passing_outage(error: &anyhow::Error, heard_at: Instant) -> bool {
+    error.is::<reqwest::Error>() && heard_at.elapsed() < LONGEST_OUTAGE
+}
+
 pub async fn until_finished(client: &Client, id: &str, progress: &mut Progress) -> anyhow::Result<Report> {
     let started = Instant::now();
     let (mut revision, mut heard_at) = (None, started);
@@ -28,9 +32,7 @@ pub async fn until_finished(client: &Client, id: &str, progress: &mut Progress) 
                     return Ok(report);
                 }
             }
-            Err(error) if error.is::<reqwest::Error>() && heard_at.elapsed() < LONGEST_OUTAGE => {
-                progress.wait("the server does not answer")
-            }
+            Err(error) if is_passing_outage(&error, heard_at) => progress.wait("the server does not answer"),
             Err(error) => return Err(error),
         }
         // Rarely, once under way, because on one machine the watcher shares its cores with the engine.

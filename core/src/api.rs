@@ -2,23 +2,26 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::history::{History, Phase, State};
 use crate::job::Stage;
 use crate::node::Node;
-use crate::planner::StopReason;
+use crate::planner::{StopReason, Verdict, VerdictReason};
 use crate::report::Spent;
-use crate::spec::Budget;
+use crate::spec::{Budget, Kind};
+use crate::units::Span;
 
 pub const MAX_BLOB_BYTES: u64 = 2 << 30;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Queued,
     Running,
+    Paused,
     Finished,
 }
 
@@ -26,66 +29,199 @@ impl Status {
     pub fn of(history: &History, is_finished: bool) -> Self {
         match () {
             () if is_finished => Self::Finished,
-            () if history.attempts.iter().all(|attempt| attempt.state == State::Queued) => Self::Queued,
+            () if history.is_paused => Self::Paused,
+            () if history.attempts.iter().all(|a| matches!(a.state, State::Queued | State::Withdrawn)) => Self::Queued,
             () => Self::Running,
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Where a session stands. Times are RFC 3339.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     pub id: String,
-    pub name: String,
     pub status: Status,
-    pub phase: Option<Phase>,
+    #[serde(flatten)]
+    pub summary: Summary,
     /// Why no job is running.
     pub waiting_reason: Option<String>,
+    /// The first of `jobs`.
     pub job: Option<RunningJob>,
-    /// RFC 3339, like the other times.
+    pub jobs: Vec<RunningJob>,
+    /// The name of the token, or else its id.
+    pub submitted_by: String,
     pub created_at: String,
+    /// When an agent first took one of its blocks.
+    pub started_at: Option<String>,
+    pub finished_at: Option<String>,
     pub last_progress_at: String,
     pub stop_reason: Option<StopReason>,
     pub stop_detail: Option<String>,
+    /// The id of its latest event. It grows whenever the report has changed.
+    pub revision: u32,
+}
+
+/// The part of a session that follows from its spec and history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    pub name: String,
+    pub kind: Kind,
+    pub engine: String,
+    pub model: Option<String>,
+    pub simulated: bool,
+    pub priority: i32,
+    pub phase: Option<Phase>,
+    /// As in the report, so far.
+    pub verdict: Verdict,
+    pub verdict_reason: Option<VerdictReason>,
+    pub gain_pct: Option<f64>,
+    pub gain_ci95_pct: Option<[f64; 2]>,
     pub budget: Budget,
     pub spent: Spent,
-    /// Grows whenever the report has changed.
-    pub revision: u32,
     pub labels: BTreeMap<String, String>,
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunningJob {
     pub number: u32,
     pub name: String,
     pub node: String,
     pub stage: Stage,
+    /// How long it has been in this stage, as far as the server has seen.
+    pub stage_seconds: f64,
     pub detail: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Agent {
-    pub node: Node,
-    pub busy: bool,
-    /// GPUs that are out of use, and why.
-    pub quarantined: BTreeMap<u32, String>,
+/// Something that happened to a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Event {
+    /// Counts from 1 within the session.
+    pub id: u32,
+    pub at: String,
+    pub kind: EventKind,
+    /// For a person.
+    pub text: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    Submitted,
+    Planned,
+    Dispatched,
+    Reported,
+    Lost,
+    Paused,
+    Resumed,
+    VariantAdded,
+    Cancelled,
+    Stopping,
+    Finished,
+}
+
+/// New limits for a session that goes on. Each is a total, and one that is left out stays as it was.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resumption {
+    pub budget: BudgetChange,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct BudgetChange {
+    pub time: Option<Span>,
+    pub boots: Option<u32>,
+    pub trials: Option<u32>,
+    pub gpu_hours: Option<f64>,
+    pub queue: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Agent {
+    /// The same for as long as the agent keeps its token and its data folder.
+    pub id: String,
+    pub node: Node,
+    pub state: AgentState,
+    /// Why it takes no work.
+    pub reason: Option<String>,
+    pub blocks: Vec<RunningBlock>,
+    /// GPUs that are out of use, and why.
+    pub quarantined: BTreeMap<u32, String>,
+    pub silent_seconds: f64,
+    /// Until it exits, if it was started with `--until`.
+    pub seconds_left: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentState {
+    Idle,
+    Busy,
+    Draining,
+    Quarantined,
+    /// It cannot work, as with a full disk.
+    Unfit,
+    Away,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunningBlock {
+    pub session: String,
+    pub session_name: String,
+    pub gpus: u32,
+    pub exclusive: bool,
+    pub job: Option<RunningJob>,
+}
+
+/// Whose token a request carries.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Caller {
+    pub name: String,
+    pub role: Role,
+    /// Whether the server is that of one `tune`, and ends with it.
+    pub embedded: bool,
+}
+
+/// Who did what.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AuditEntry {
+    pub id: i64,
+    pub at: String,
+    /// Absent for a command that worked on the data folder itself.
+    pub token: Option<String>,
+    pub token_name: Option<String>,
+    pub action: String,
+    /// A session's or token's id, or a node's name.
+    pub target: String,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Blob {
     pub digest: Digest,
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub items: Vec<T>,
     /// Pass it as `after` to get the next page.
     pub next: Option<String>,
 }
 
+impl<T> Page<T> {
+    /// From up to `limit` + 1 items.
+    pub fn of(mut items: Vec<T>, limit: u32, cursor: impl Fn(&T) -> String) -> Self {
+        let has_more = items.len() > limit as usize;
+        items.truncate(limit as usize);
+        Self { next: items.last().filter(|_| has_more).map(cursor), items }
+    }
+}
+
 /// RFC 9457 problem details.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ProblemDetails {
     #[serde(rename = "type")]
     pub kind: String,
@@ -97,7 +233,7 @@ pub struct ProblemDetails {
     pub line: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     View,
@@ -106,7 +242,7 @@ pub enum Role {
     Admin,
 }
 
-crate::text::display_as_serialized!(Status, Role);
+crate::text::display_as_serialized!(Status, Role, EventKind, AgentState);
 
 impl Role {
     pub fn allows(self, needed: Self) -> bool {

@@ -1,11 +1,13 @@
 //! What has happened in a session. With the spec, it is all that the planner and the report see.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::failure::FailureClass;
 use crate::job::{Halt, Job, JobResult, Task};
 use crate::node::{GpuNeed, Node};
+use crate::spec::BASELINE;
 use crate::stats::sequential::Design;
 
 /// How often a block is tried when the node, and not the launch, is at fault.
@@ -16,12 +18,16 @@ pub struct History {
     /// In the order in which they were planned.
     pub attempts: Vec<Attempt>,
     pub clocks: Clocks,
-    pub is_cancelled: bool,
+    /// Why it was cancelled.
+    pub cancellation: Option<String>,
+    pub is_paused: bool,
+    /// For each time that it went on after it had finished, the number of attempts until then.
+    pub reopenings: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Clocks {
-    /// Before the first job started. It does not consume the time budget.
+    /// While a block waited for an agent and none ran. It does not consume the time budget.
     pub queued_seconds: f64,
     pub run_seconds: f64,
     /// How long the queued block has been waiting for an agent.
@@ -39,6 +45,8 @@ pub struct Block {
     pub halt: Halt,
     /// The node that it should go to, if that is free.
     pub preferred_node: Option<String>,
+    /// Going by the baseline, and zero before that has been measured.
+    pub expected_seconds: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +76,7 @@ pub enum Purpose {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     Probe,
@@ -99,6 +107,20 @@ pub struct Attempt {
     /// Where it was sent.
     pub node: Option<Node>,
     pub state: State,
+    /// When it was sent, on the run clock.
+    pub start_seconds: f64,
+}
+
+impl Block {
+    /// Whether these results speak against the node: a fault of its own, or a baseline that no longer works there.
+    pub fn blames_node(&self, results: &[JobResult]) -> bool {
+        let is_proven =
+            |job: &Job| job.name == BASELINE && self.expected_seconds > 0.0 && self.purpose.phase() != Phase::Sweep;
+        self.jobs.iter().zip(results).any(|(job, result)| {
+            let class = result.failure.as_ref().map(|failure| failure.class);
+            class.is_some_and(|class| class.is_nodes_fault() || is_proven(job) && class != FailureClass::Cancelled)
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,6 +139,10 @@ pub enum State {
 }
 
 impl Attempt {
+    pub fn queued(block: Block) -> Self {
+        Self { block, node: None, state: State::Queued, start_seconds: 0.0 }
+    }
+
     pub fn is_open(&self) -> bool {
         matches!(self.state, State::Queued | State::Running)
     }
@@ -172,11 +198,12 @@ impl History {
 
     /// The most times that any one block has been lost since it was last reported.
     pub fn losses_in_a_row(&self) -> usize {
+        let attempts = &self.attempts[self.reopenings.last().copied().unwrap_or_default()..];
         let losses_of = |lost: &Attempt| {
-            let tries = self.attempts.iter().rev().filter(|other| other.block.purpose == lost.block.purpose);
+            let tries = attempts.iter().rev().filter(|other| other.block.purpose == lost.block.purpose);
             tries.filter(|attempt| !attempt.is_open()).take_while(|attempt| attempt.is_lost()).count()
         };
-        self.attempts.iter().filter(|attempt| attempt.is_lost()).map(losses_of).max().unwrap_or(0)
+        attempts.iter().filter(|attempt| attempt.is_lost()).map(losses_of).max().unwrap_or(0)
     }
 
     /// The boots and GPU seconds used so far, by attempts that count and those that do not.

@@ -16,6 +16,7 @@ pub mod metrics;
 pub mod node;
 pub mod planner;
 pub mod report;
+pub mod schedule;
 pub mod shell;
 pub mod spec;
 pub mod stats;

@@ -89,6 +89,15 @@ macro_rules! display_as_serialized {
 }
 pub(crate) use display_as_serialized;
 
+/// "first", "second", "third", "4th" and so on.
+pub fn ordinal(number: u32) -> String {
+    match (number, number % 10, number % 100) {
+        (1..=3, ..) => ["first", "second", "third"][number as usize - 1].to_owned(),
+        (_, 0 | 4.., _) | (.., 11..=13) => format!("{number}th"),
+        (_, last, _) => format!("{number}{}", ["st", "nd", "rd"][last as usize - 1]),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

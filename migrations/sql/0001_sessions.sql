@@ -1,5 +1,5 @@
--- Times are milliseconds since the Unix epoch, and are for display only: order comes from ids and sequences.
--- Documents are the JSON of warmlap-core's types.
+-- Times are milliseconds since the Unix epoch, and are for display and retention: order comes from ids and sequences.
+-- Documents are the JSON of warmlap-core's types. Those that hold a secret are sealed, and start with `sealed:`.
 
 CREATE TABLE tokens (
     id          TEXT PRIMARY KEY,
@@ -10,39 +10,111 @@ CREATE TABLE tokens (
     revoked_at  INTEGER
 ) STRICT;
 
+CREATE INDEX revoked_tokens ON tokens (revoked_at) WHERE revoked_at IS NOT NULL;
+
+-- The rows that lists read and clocks write. Large documents have tables of their own.
 CREATE TABLE sessions (
     id               TEXT PRIMARY KEY,
-    spec             TEXT NOT NULL,
     submitted_by     TEXT NOT NULL REFERENCES tokens (id),
     idempotency_key  TEXT,
+    spec_digest      TEXT NOT NULL,
+    supersede_key    TEXT,
+    has_secrets      INTEGER NOT NULL,
+    revision         INTEGER NOT NULL DEFAULT 0,
     created_at       INTEGER NOT NULL,
+    started_at       INTEGER,
+    finished_at      INTEGER,
     last_progress_at INTEGER NOT NULL,
     queued_seconds   REAL NOT NULL DEFAULT 0,
     run_seconds      REAL NOT NULL DEFAULT 0,
-    cancelled_by     TEXT REFERENCES tokens (id),
-    revision         INTEGER NOT NULL DEFAULT 0,
-    -- Set when the planner stops the session. The report follows once the last engine is down.
+    waiting_seconds  REAL NOT NULL DEFAULT 0,
+    is_paused        INTEGER NOT NULL DEFAULT 0,
+    cancellation     TEXT,
+    reopenings       TEXT NOT NULL DEFAULT '[]',
+    -- Set when the planner stops the session. It finishes once the last engine is down.
     stop             TEXT,
-    report           TEXT,
+    name             TEXT NOT NULL,
+    verdict          TEXT,
+    summary          TEXT NOT NULL,
+    status           TEXT NOT NULL AS (CASE
+                         WHEN finished_at IS NOT NULL THEN 'finished'
+                         WHEN is_paused THEN 'paused'
+                         WHEN started_at IS NULL THEN 'queued'
+                         ELSE 'running' END),
     UNIQUE (submitted_by, idempotency_key),
-    CHECK (report IS NULL OR stop IS NOT NULL)
+    CHECK (finished_at IS NULL OR stop IS NOT NULL)
 ) STRICT;
 
-CREATE INDEX unfinished_sessions ON sessions (id) WHERE report IS NULL;
+CREATE INDEX sessions_by_status ON sessions (status, id);
+CREATE INDEX sessions_by_verdict ON sessions (verdict, id);
+CREATE INDEX session_names ON sessions (id, name);
+
+CREATE TABLE specs (
+    session_id TEXT PRIMARY KEY REFERENCES sessions (id) ON DELETE CASCADE,
+    spec       TEXT NOT NULL
+) STRICT;
+
+-- One for each time that the session finished.
+CREATE TABLE reports (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    revision   INTEGER NOT NULL,
+    report     TEXT NOT NULL,
+    PRIMARY KEY (session_id, revision)
+) STRICT;
+
+CREATE TABLE labels (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    -- KEY=VALUE
+    label      TEXT NOT NULL,
+    PRIMARY KEY (session_id, label)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX sessions_by_label ON labels (label, session_id);
+
+CREATE TABLE session_blobs (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    digest     TEXT NOT NULL,
+    PRIMARY KEY (session_id, digest)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE events (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    revision   INTEGER NOT NULL,
+    at         INTEGER NOT NULL,
+    kind       TEXT NOT NULL,
+    text       TEXT NOT NULL,
+    PRIMARY KEY (session_id, revision)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE attempts (
-    id              TEXT PRIMARY KEY,
-    session_id      TEXT NOT NULL REFERENCES sessions (id),
-    sequence        INTEGER NOT NULL,
-    block           TEXT NOT NULL,
-    state           TEXT NOT NULL CHECK (state IN ('queued', 'running', 'reported', 'lost', 'withdrawn')),
-    waiting_seconds REAL NOT NULL DEFAULT 0,
-    agent           TEXT,
-    node            TEXT,
+    id            TEXT PRIMARY KEY,
+    session_id    TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    sequence      INTEGER NOT NULL,
+    state         TEXT NOT NULL CHECK (state IN ('queued', 'running', 'reported', 'lost', 'withdrawn')),
+    agent         TEXT,
+    start_seconds REAL NOT NULL DEFAULT 0,
     -- What a lost attempt is charged.
-    jobs_started    INTEGER NOT NULL DEFAULT 0,
-    run_seconds     REAL NOT NULL DEFAULT 0,
-    results         TEXT,
+    jobs_started  INTEGER NOT NULL DEFAULT 0,
+    run_seconds   REAL NOT NULL DEFAULT 0,
+    node          TEXT,
+    block         TEXT NOT NULL,
+    results       TEXT,
     UNIQUE (session_id, sequence),
     CHECK ((results IS NOT NULL) = (state = 'reported'))
 ) STRICT;
+
+CREATE TABLE drained_nodes (
+    name TEXT PRIMARY KEY
+) STRICT;
+
+-- It outlives the sessions that it speaks of.
+CREATE TABLE audit (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    at     INTEGER NOT NULL,
+    token  TEXT REFERENCES tokens (id),
+    action TEXT NOT NULL,
+    target TEXT NOT NULL,
+    detail TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX audit_by_target ON audit (target, id);

@@ -1,7 +1,9 @@
 //! The gRPC contract between the server and its agents, and its conversions to core's types.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use opentelemetry::{Context, global};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tonic::Status;
@@ -10,7 +12,8 @@ use warmlap_core::node::Node;
 
 tonic::include_proto!("warmlap.v1");
 
-pub const PROTOCOL: u32 = 1;
+/// The versions of the protocol that this build speaks.
+pub const PROTOCOLS: RangeInclusive<u32> = 1..=1;
 pub const AGENT_HEADER: &str = "warmlap-agent";
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -39,7 +42,19 @@ fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Status> {
 
 impl Hello {
     pub fn new(node: &Node, held_attempts: Vec<String>, state: Heartbeat) -> Self {
-        Self { protocol: PROTOCOL, node_json: encode(node), held_attempts, state: Some(state) }
+        let (oldest_protocol, protocol) = PROTOCOLS.into_inner();
+        Self { protocol, oldest_protocol, node_json: encode(node), held_attempts, state: Some(state) }
+    }
+
+    /// The newest that both sides speak.
+    pub fn common_protocol(&self) -> Result<u32, Status> {
+        let theirs = self.oldest_protocol..=self.protocol;
+        PROTOCOLS.rev().find(|version| theirs.contains(version)).ok_or_else(|| {
+            let older = if self.protocol < *PROTOCOLS.start() { "agent" } else { "server" };
+            Status::failed_precondition(format!(
+                "the agent speaks protocols {theirs:?} and the server {PROTOCOLS:?}; upgrade the {older}"
+            ))
+        })
     }
 
     pub fn node(&self) -> Result<Node, Status> {
@@ -49,18 +64,24 @@ impl Hello {
 
 impl Heartbeat {
     pub fn set_progress(&mut self, attempt: &str, progress: &Progress) {
-        (self.attempt, self.progress_json) = (Some(attempt.to_owned()), Some(encode(progress)));
+        self.progress_json.insert(attempt.to_owned(), encode(progress));
     }
 
-    /// The attempt that is running, and how far it is.
-    pub fn progress(&self) -> Option<(&str, Progress)> {
-        Some((self.attempt.as_deref()?, decode(self.progress_json.as_ref()?).ok()?))
+    /// How far each attempt is.
+    pub fn take_progress(&mut self) -> impl Iterator<Item = (String, Progress)> {
+        self.progress_json.drain().filter_map(|(attempt, json)| Some((attempt, decode(&json).ok()?)))
     }
 }
 
 impl Assign {
-    pub fn new(attempt: &str, assignment: &Assignment) -> Self {
-        Self { attempt: attempt.to_owned(), assignment_json: encode(assignment) }
+    pub fn new(attempt: &str, assignment: &Assignment, trace: &Context) -> Self {
+        let mut assign = Self { attempt: attempt.to_owned(), assignment_json: encode(assignment), ..Self::default() };
+        global::get_text_map_propagator(|propagator| propagator.inject_context(trace, &mut assign.trace));
+        assign
+    }
+
+    pub fn trace(&self) -> Context {
+        global::get_text_map_propagator(|propagator| propagator.extract(&self.trace))
     }
 
     pub fn assignment(&self) -> Result<Assignment, Status> {
@@ -70,7 +91,11 @@ impl Assign {
 
 impl BlockReport {
     pub fn new(attempt: &str, results: &[JobResult]) -> Self {
-        Self { attempt: attempt.to_owned(), results_json: encode(&results) }
+        Self { attempt: attempt.to_owned(), results_json: encode(&results), jobs_started: 0 }
+    }
+
+    pub fn abandoned(attempt: &str, jobs_started: u32) -> Self {
+        Self { jobs_started, ..Self::new(attempt, &[]) }
     }
 
     pub fn results(&self) -> Result<Vec<JobResult>, Status> {

@@ -40,6 +40,27 @@ impl DataDir {
         Ok(file)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn free_bytes(&self) -> Option<u64> {
+        rustix::fs::statvfs(&self.0).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    /// What to tell people if there is less room than this.
+    pub(crate) fn shortage(&self, least_bytes: u64) -> Option<String> {
+        let (free, least) = (self.free_bytes().filter(|&free| free < least_bytes)? >> 20, least_bytes >> 20);
+        Some(format!(
+            "the server's disk has {free} MiB free, under the {least} of --min-free-mib, so it takes no new work; \
+             free some space there, as with `warmlap prune`"
+        ))
+    }
+
+    pub(crate) fn key(&self) -> PathBuf {
+        self.0.join("secret.key")
+    }
+
     pub fn database(&self) -> PathBuf {
         self.0.join("warmlap.db")
     }
@@ -52,7 +73,7 @@ impl DataDir {
         self.blobs().join(digest.hex())
     }
 
-    fn sessions(&self) -> PathBuf {
+    pub(crate) fn sessions(&self) -> PathBuf {
         self.0.join("sessions")
     }
 

@@ -5,7 +5,7 @@ mod masks;
 mod nvidia;
 mod telemetry;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -61,6 +61,8 @@ pub struct Pool {
     options: GpuOptions,
     /// The level to which each quarantined GPU's memory must return.
     quarantine: Mutex<BTreeMap<u32, u64>>,
+    /// By this agent's blocks. A GPU looks idle for minutes into a boot, and between a block's jobs.
+    taken: Mutex<BTreeSet<u32>>,
 }
 
 /// The GPUs of one block, with the memory that each had in use beforehand.
@@ -101,7 +103,15 @@ impl Pool {
                 other.model
             );
         }
-        Ok(Self { driver, present, usable, inherited, options: options.clone(), quarantine: Mutex::default() })
+        Ok(Self {
+            driver,
+            present,
+            usable,
+            inherited,
+            options: options.clone(),
+            quarantine: Mutex::default(),
+            taken: Mutex::default(),
+        })
     }
 
     pub fn all(&self) -> Vec<Gpu> {
@@ -158,19 +168,38 @@ impl Pool {
         }
     }
 
-    /// Waits until `count` of the `candidates` are free, saying why it waits.
-    pub async fn claim(&self, candidates: &[Gpu], count: usize, say: impl Fn(String)) -> Claim {
+    /// Waits until `count` of the `candidates` are free, saying why it waits. They are taken until [`Self::give_back`].
+    pub async fn claim(&self, candidates: &[Gpu], count: usize, are_own: bool, say: impl Fn(String)) -> Claim {
         loop {
-            let looks: Vec<_> =
-                candidates.iter().map(|gpu| self.idle_level(gpu).map(|used| (gpu.clone(), used))).collect();
-            let (gpus, used_before): (Vec<_>, Vec<_>) = looks.iter().flatten().take(count).cloned().unzip();
-            if gpus.len() == count {
-                return Claim { gpus, used_before };
+            match self.try_claim(candidates, count, are_own) {
+                Ok(claim) => return claim,
+                Err(why) => say(why),
             }
-            let reasons: Vec<String> = looks.into_iter().filter_map(Result::err).collect();
-            say(format!("{} of {count} GPUs are free; {}", gpus.len(), reasons.join(", ")));
             tokio::time::sleep(POLL * 4).await;
         }
+    }
+
+    fn try_claim(&self, candidates: &[Gpu], count: usize, are_own: bool) -> Result<Claim, String> {
+        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let look = |gpu: &Gpu| match taken.contains(&gpu.index) && !are_own {
+            true => Err(format!("GPU {} runs another block", gpu.index)),
+            false => self.idle_level(gpu).map(|used| (gpu.clone(), used)),
+        };
+        let looks: Vec<_> = candidates.iter().map(look).collect();
+        let (gpus, used_before): (Vec<_>, Vec<_>) = looks.iter().flatten().take(count).cloned().unzip();
+        if gpus.len() < count {
+            let reasons: Vec<String> = looks.into_iter().filter_map(Result::err).collect();
+            return Err(format!("{} of {count} GPUs are free; {}", gpus.len(), reasons.join(", ")));
+        }
+        taken.extend(gpus.iter().map(|gpu| gpu.index));
+        Ok(Claim { gpus, used_before })
+    }
+
+    pub fn give_back(&self, gpus: &[Gpu]) {
+        self.taken
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(|index| gpus.iter().all(|gpu| gpu.index != *index));
     }
 
     /// Waits for memory to return to its level before the job. Returns what became of GPUs where it did not.

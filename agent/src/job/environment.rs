@@ -80,6 +80,9 @@ impl Run<'_> {
             return Err(Failure::new(FailureClass::Program, cause));
         }
         let container = match launch.image() {
+            Some(_) if agent.user.is_some() => {
+                return Err(Failure::new(FailureClass::Node, "an agent with --run-as starts no containers"));
+            }
             Some(image) => Some(Placed::find(agent, image, self.job.pinned_image.as_deref()).await?),
             None => None,
         };
@@ -130,7 +133,7 @@ impl Run<'_> {
 
     pub(super) async fn spawn(&self, exec: &Exec, log: Log) -> Result<Supervised, Failure> {
         let agent = self.block.agent;
-        Supervised::spawn(exec, &agent.journals(), log).await.map_err(|error| match error {
+        Supervised::spawn(exec, agent.user.as_ref(), &agent.journals(), log).await.map_err(|error| match error {
             SpawnError::Program(error) => cannot_run(&exec.argv[0], &agent.node.name, &error),
             SpawnError::Agent(error) => node_fault("start a process")(error),
         })
@@ -171,10 +174,12 @@ impl Run<'_> {
             .chain(costly)
             .filter(|name| warmlap_core::shell::is_variable_name(name) && !is_kept(name))
         {
-            std::fs::create_dir_all(root.join(name))?;
+            self.block.agent.create_job_folder(&root.join(name))?;
             caches.insert(name.clone(), root.join(name));
         }
-        remove_locks(&root, 4);
+        if self.block.agent.is_running_one_block() {
+            self.block.agent.as_job(|| remove_locks(&root, 4));
+        }
         Ok(caches)
     }
 }
@@ -186,7 +191,7 @@ pub fn cannot_run(program: &str, node: &str, error: &str) -> Failure {
     )
 }
 
-/// A compiler that was killed leaves its lock, and the next boot would wait for it for ever. No job is running now.
+/// A compiler that was killed leaves its lock, and the next boot would wait for it for ever.
 fn remove_locks(dir: &Path, depth: u32) {
     for entry in std::fs::read_dir(dir).into_iter().flatten().flatten() {
         let name = entry.file_name();

@@ -16,13 +16,24 @@ pub fn folder(agent: &Agent, file: &File) -> PathBuf {
     agent.dir.join("files").join(file.digest().short())
 }
 
-/// The path of each file, by its digest. Bundles are unpacked afresh from the cache, since an engine may write to them.
+/// The path of each file, by its digest. An engine may write to its files, so they are laid out afresh unless another
+/// block could be using them.
 pub async fn lay_out(agent: &Agent, launch: &Launch) -> Result<BTreeMap<Digest, String>, Failure> {
-    let mut paths = BTreeMap::new();
+    let (mut paths, _turn) = (BTreeMap::new(), agent.unpacking.lock().await);
     for file in launch.files.values() {
         let (folder, archive, digest) = (folder(agent, file), agent.blob(&file.digest()), file.digest());
-        let file = file.clone();
-        let laid = tokio::task::spawn_blocking(move || lay_out_one(&file, &archive, &folder)).await;
+        let (file, is_alone) = (file.clone(), agent.is_running_one_block());
+        let laid = tokio::task::spawn_blocking(move || {
+            // The path is noted last, so a folder that was left half-written is not taken for a whole one.
+            let note = folder.with_extension("path");
+            if let Some(path) = std::fs::read_link(&note).ok().filter(|_| !is_alone) {
+                return Ok(path);
+            }
+            drop(std::fs::remove_file(&note));
+            let path = lay_out_one(&file, &archive, &folder)?;
+            std::os::unix::fs::symlink(&path, note).map(|()| path).map_err(node_fault("write a launch's files"))
+        });
+        let laid = laid.await;
         paths.insert(digest, laid.map_err(node_fault("unpack files"))??.to_string_lossy().into_owned());
     }
     Ok(paths)

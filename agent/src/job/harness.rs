@@ -26,7 +26,7 @@ impl Run<'_> {
         // A new folder each time, so that no earlier launch's results can be taken for this one's.
         let folder = tempfile::tempdir_in(&self.block.agent.dir).map_err(node_fault("create a folder"))?;
         let (output, printed) = (folder.path().join("output"), folder.path().join("printed"));
-        std::fs::create_dir(&output).map_err(node_fault("create a folder"))?;
+        self.block.agent.create_job_folder(&output).map_err(node_fault("create a folder"))?;
         let url = instance.origin.url().to_owned();
         let values = [
             (URL, url.clone()),
@@ -56,8 +56,9 @@ impl Run<'_> {
         }
 
         let protocol = self.secrets.mask_launch(program).print().command;
-        let files = files_under(&output);
-        let read = |path: &PathBuf| std::fs::read_to_string(path).unwrap_or_default();
+        let agent = self.block.agent;
+        let files = agent.as_job(|| files_under(&output));
+        let read = |path: &PathBuf| agent.as_job(|| std::fs::read_to_string(path).unwrap_or_default());
         let scores_in = |path: &PathBuf| {
             json_documents(&read(path))
                 .map(|results| harness::scores(&results, &protocol))

@@ -14,6 +14,7 @@ mod work;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tokio_util::sync::CancellationToken;
 use warmlap_core::failure::{Failure, FailureClass};
@@ -36,6 +37,7 @@ pub struct Block<'a> {
     pub logs: &'a Path,
     pub report: Arc<dyn Fn(Progress) + Send + Sync>,
     pub cancel: &'a CancellationToken,
+    pub trace: opentelemetry::Context,
 }
 
 /// One job while it runs.
@@ -64,6 +66,7 @@ fn node_fault<E: std::fmt::Display>(doing: &str) -> impl Fn(E) -> Failure {
 impl Block<'_> {
     pub async fn run(&self) -> Vec<JobResult> {
         let mut results: Vec<JobResult> = Vec::new();
+        self.agent.blocks.fetch_add(1, Ordering::SeqCst);
         // Once the first job has them, the others must run on the same GPUs.
         let mut held: Option<Vec<Gpu>> = None;
         for job in &self.assignment.jobs {
@@ -74,6 +77,8 @@ impl Block<'_> {
                 break;
             }
         }
+        self.agent.gpus.give_back(&held.unwrap_or_default());
+        self.agent.blocks.fetch_sub(1, Ordering::SeqCst);
         // A block that was cut short between two jobs must not pass for a whole one.
         if self.cancel.is_cancelled() && results.len() < self.assignment.jobs.len() {
             results.push(JobResult { failure: Some(cancelled()), ..JobResult::default() });
@@ -93,7 +98,7 @@ impl<'a> Run<'a> {
             .iter()
             .filter_map(|name| block.agent.env.get(name))
             .for_each(|value| secrets.insert(value));
-        let stages = Stages::new(job.number, block.report.clone());
+        let stages = Stages::new(job.number, secrets.mask(&job.name), &block.trace, block.report.clone());
         Self { block, job, dialect, visible: Vec::new(), secrets, stages, helper: None, result: JobResult::default() }
     }
 
@@ -157,7 +162,7 @@ impl<'a> Run<'a> {
             ));
         }
         let say = self.stages.enter_quietly(Stage::WaitingForGpus);
-        self.block.cancel.run_until_cancelled(pool.claim(&candidates, count, say)).await.ok_or_else(cancelled)
+        self.block.cancel.run_until_cancelled(pool.claim(&candidates, count, is_fixed, say)).await.ok_or_else(cancelled)
     }
 
     fn warn(&mut self, warning: impl Into<String>) {
@@ -170,6 +175,6 @@ impl<'a> Run<'a> {
     }
 
     fn finish(self, failure: Option<Failure>) -> JobResult {
-        self.secrets.mask_all(JobResult { failure, seconds: self.stages.finish(), ..self.result })
+        self.secrets.mask_all(JobResult { seconds: self.stages.finish(failure.as_ref()), failure, ..self.result })
     }
 }

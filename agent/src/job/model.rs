@@ -11,6 +11,10 @@ use super::{Run, container};
 impl Run<'_> {
     /// `None` if the model's files are not here, or not yet.
     pub(super) fn model_facts(&self, launch: &Launch) -> Option<ModelFacts> {
+        self.block.agent.as_job(|| self.read_model_facts(launch))
+    }
+
+    fn read_model_facts(&self, launch: &Launch) -> Option<ModelFacts> {
         let name = self.dialect.meaning(launch).model()?;
         if name.ends_with(".gguf") {
             let file = std::fs::File::open(self.on_host(launch, Path::new(&name))?).ok()?;

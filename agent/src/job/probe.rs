@@ -128,7 +128,8 @@ impl Run<'_> {
     /// The config file of a launch whose placeholders are filled in, if the host can see it.
     pub(super) fn configs_on_host(&self, launch: &Launch) -> Configs {
         let read = |path: String| {
-            let bytes = std::fs::read(self.on_host(launch, Path::new(&path))?).ok()?;
+            let on_host = self.on_host(launch, Path::new(&path))?;
+            let bytes = self.block.agent.as_job(|| std::fs::read(on_host).ok())?;
             Some((path, File::read_yaml(&text::decode(&bytes).ok()?)?))
         };
         self.dialect.config_path(launch).and_then(read).into_iter().collect()

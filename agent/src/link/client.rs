@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use futures_util::Stream;
 use tokio::io::AsyncWriteExt;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status, Streaming};
 use warmlap_core::digest::{Digest, Hasher};
 use warmlap_proto::fleet_client::FleetClient;
@@ -16,26 +16,47 @@ use warmlap_proto::{
     ServerMessage,
 };
 
+/// Where the server is, and how to prove who is who.
+pub struct Server {
+    pub url: String,
+    pub token: String,
+    /// PEM, trusted in place of the system's roots.
+    pub ca_certificate: Option<Vec<u8>>,
+}
+
 pub struct Client {
     fleet: FleetClient<Channel>,
+    /// A connection of its own, so that logs and blobs never hold up a heartbeat.
+    bulk: FleetClient<Channel>,
     authorization: AsciiMetadataValue,
     agent: AsciiMetadataValue,
 }
 
 impl Client {
-    pub fn new(server: &str, token: &str, agent: &str) -> anyhow::Result<Self> {
+    pub fn new(Server { url, token, ca_certificate }: &Server, agent: &str) -> anyhow::Result<Self> {
+        let is_tls = url.starts_with("https://");
         ensure!(
-            server.starts_with("http://"),
-            "`{server}` is not a server address; write one like http://127.0.0.1:7070"
+            is_tls || url.starts_with("http://"),
+            "`{url}` is not a server address; write one like https://head-node:7070"
         );
         // Pings notice a server that vanished without closing the connection.
-        let endpoint = Endpoint::from_shared(server.to_owned())
-            .with_context(|| format!("`{server}` is not a URL"))?
+        let mut endpoint = Endpoint::from_shared(url.clone())
+            .with_context(|| format!("`{url}` is not a URL"))?
             .connect_timeout(Duration::from_secs(10))
             .http2_keep_alive_interval(HEARTBEAT_INTERVAL * 3)
             .keep_alive_timeout(HEARTBEAT_INTERVAL * 3);
+        if is_tls {
+            let tls = ClientTlsConfig::new().timeout(Duration::from_secs(10));
+            let tls = match ca_certificate {
+                Some(pem) => tls.ca_certificate(Certificate::from_pem(pem)),
+                None => tls.with_native_roots(),
+            };
+            endpoint = endpoint.tls_config(tls).context("no certificate can be trusted; give one with --ca-cert")?;
+        }
+        let connection = || FleetClient::new(endpoint.connect_lazy()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         Ok(Self {
-            fleet: FleetClient::new(endpoint.connect_lazy()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            fleet: connection(),
+            bulk: connection(),
             authorization: format!("Bearer {}", token.trim())
                 .parse()
                 .context("the token has characters that no token has")?,
@@ -62,13 +83,13 @@ impl Client {
     }
 
     pub async fn append_log(&self, chunk: LogChunk) -> Result<(), Status> {
-        self.fleet.clone().append_log(self.request(chunk)).await.map(drop)
+        self.bulk.clone().append_log(self.request(chunk)).await.map(drop)
     }
 
     /// The file appears at `path` only whole and with the right digest.
     pub async fn fetch_blob(&self, attempt: &str, digest: &Digest, path: &Path) -> anyhow::Result<()> {
         let request = self.request(BlobRequest { attempt: attempt.to_owned(), digest: digest.to_string() });
-        let mut chunks = self.fleet.clone().fetch_blob(request).await?.into_inner();
+        let mut chunks = self.bulk.clone().fetch_blob(request).await?.into_inner();
         let (file, temporary) =
             tempfile::NamedTempFile::new_in(path.parent().context("a blob has a folder")?)?.into_parts();
         let (mut file, mut hasher) = (tokio::fs::File::from_std(file), Hasher::default());

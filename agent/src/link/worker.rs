@@ -1,11 +1,11 @@
-//! Runs the blocks that the server assigns, one at a time, and delivers what they produce.
+//! Runs a block that the server has assigned, and delivers what it produces.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
+use tonic::{Code, Status};
+use warmlap_core::digest::Digest;
 use warmlap_core::failure::{Failure, FailureClass};
 use warmlap_core::job::JobResult;
 use warmlap_proto::{Assign, BlockReport};
@@ -20,33 +20,37 @@ const LOG_INTERVAL: Duration = Duration::from_secs(1);
 const LAST_DELIVERY: Duration = Duration::from_secs(3);
 
 impl Link {
-    pub(super) async fn work(
-        self: Arc<Self>,
-        undelivered: Vec<(Entry, BlockReport)>,
-        mut queue: mpsc::UnboundedReceiver<Assign>,
-    ) {
-        for (entry, report) in undelivered {
-            self.deliver(Some(entry), report).await;
+    pub(super) async fn work(self: Arc<Self>, assign: Assign, cancel: CancellationToken) {
+        let mut entry = Entry::create(&self.agent.dir.join("spool"), &assign.attempt);
+        let ran = match &mut entry {
+            Ok(entry) => self.run(&assign, entry, &cancel).await,
+            Err(error) => Err(format!("cannot write to its data folder: {error}")),
+        };
+        let results = ran.unwrap_or_else(|cause| {
+            let failure = Failure::new(FailureClass::Node, format!("the agent on {} {cause}", self.agent.node.name));
+            vec![JobResult { failure: Some(failure), ..JobResult::default() }]
+        });
+        let report = BlockReport::new(&assign.attempt, &results);
+        if let Ok(Err(error)) = entry.as_ref().map(|entry| entry.save(&report)) {
+            tracing::warn!("cannot save the results, so they would not survive a restart: {error}");
         }
-        while let Some(assign) = self.shutdown.run_until_cancelled(queue.recv()).await.flatten() {
-            let cancel = self.held().get(&assign.attempt).cloned().unwrap_or_default();
-            let mut entry = Entry::create(&self.agent.dir.join("spool"), &assign.attempt);
-            let ran = match &mut entry {
-                Ok(entry) => self.run(&assign, entry, &cancel).await,
-                Err(error) => Err(format!("cannot write to its data folder: {error}")),
-            };
-            let results = ran.unwrap_or_else(|cause| {
-                let failure =
-                    Failure::new(FailureClass::Node, format!("the agent on {} {cause}", self.agent.node.name));
-                vec![JobResult { failure: Some(failure), ..JobResult::default() }]
-            });
-            let report = BlockReport::new(&assign.attempt, &results);
-            if let Ok(Err(error)) = entry.as_ref().map(|entry| entry.save(&report)) {
-                tracing::warn!("cannot save the results, so they would not survive a restart: {error}");
+        self.state.send_modify(|state| drop(state.heartbeat.progress_json.remove(&assign.attempt)));
+        self.deliver(entry.ok(), report).await;
+    }
+
+    /// Waits out an outage, since the lease stands and the block can still run.
+    async fn fetch(&self, attempt: &str, digest: &Digest) -> anyhow::Result<()> {
+        let (path, mut delay) = (self.agent.blob(digest), FIRST_RETRY);
+        let is_outage =
+            |status: &Status| !matches!(status.code(), Code::NotFound | Code::PermissionDenied | Code::InvalidArgument);
+        while !path.exists() {
+            match self.client.fetch_blob(attempt, digest, &path).await {
+                Err(error) if error.downcast_ref().is_some_and(is_outage) => tokio::time::sleep(delay).await,
+                fetched => fetched?,
             }
-            self.state.send_replace(Default::default());
-            self.deliver(entry.ok(), report).await;
+            delay = LONGEST_RETRY.min(delay * 2);
         }
+        Ok(())
     }
 
     async fn run(
@@ -57,15 +61,14 @@ impl Link {
     ) -> Result<Vec<JobResult>, String> {
         let assignment = assign.assignment().map_err(|status| format!("cannot read its job: {}", status.message()))?;
         for digest in assignment.jobs.iter().flat_map(|job| job.blobs()) {
-            let path = self.agent.blob(digest);
-            if !path.exists() {
-                let fetched = cancel.run_until_cancelled(self.client.fetch_blob(&assign.attempt, digest, &path)).await;
-                fetched.transpose().map_err(|error| format!("cannot fetch {digest}: {error:#}"))?;
-            }
+            let fetched = cancel.run_until_cancelled(self.fetch(&assign.attempt, digest)).await;
+            fetched.transpose().map_err(|error| format!("cannot fetch {digest}: {error:#}"))?;
         }
         let (link, attempt, logs) = (self.clone(), assign.attempt.clone(), entry.dir.clone());
-        let report = Arc::new(move |progress| link.state.send_modify(|state| state.set_progress(&attempt, &progress)));
-        let block = Block { agent: &self.agent, assignment: &assignment, logs: &logs, report, cancel };
+        let report =
+            Arc::new(move |progress| link.state.send_modify(|state| state.heartbeat.set_progress(&attempt, &progress)));
+        let block =
+            Block { agent: &self.agent, assignment: &assignment, logs: &logs, report, cancel, trace: assign.trace() };
         let stream_logs = async {
             loop {
                 tokio::time::sleep(LOG_INTERVAL).await;
@@ -87,7 +90,7 @@ impl Link {
     }
 
     /// Keeps trying for as long as the agent runs.
-    async fn deliver(&self, mut entry: Option<Entry>, report: BlockReport) {
+    pub(super) async fn deliver(&self, mut entry: Option<Entry>, report: BlockReport) {
         let send = async {
             let mut delay = FIRST_RETRY;
             loop {
@@ -96,7 +99,7 @@ impl Link {
                     Some(entry) => self.send_logs(entry).await,
                     None => Ok(()),
                 };
-                let is_reachable = logs.err().is_none_or(|status| status.code() == tonic::Code::Internal);
+                let is_reachable = logs.err().is_none_or(|status| status.code() == Code::ResourceExhausted);
                 if is_reachable && self.client.report(report.clone()).await.is_ok() {
                     return;
                 }
@@ -112,7 +115,8 @@ impl Link {
             () = send => {}
             () = give_up => return,
         }
-        self.held().remove(&report.attempt);
+        tracing::info!(attempt = report.attempt, "the server has the results");
         entry.into_iter().for_each(Entry::remove);
+        self.held.send_modify(|held| drop(held.remove(&report.attempt)));
     }
 }

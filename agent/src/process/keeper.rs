@@ -14,6 +14,7 @@ use rustix::process::{self as sys, WaitOptions};
 use super::journal::Journal;
 use super::tree::{self, Process};
 use super::{Event, MARKER, Orders};
+use crate::user::as_user;
 
 const POLL: Duration = Duration::from_millis(20);
 const JOURNAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -22,23 +23,23 @@ const JOURNAL_INTERVAL: Duration = Duration::from_secs(1);
 pub fn main() -> io::Result<()> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line)?;
-    let Orders { exec, journal: path } = serde_json::from_str(&line)?;
+    let Orders { exec, user, journal: path } = serde_json::from_str(&line)?;
     let (program, arguments) = exec.argv.split_first().ok_or_else(|| io::Error::other("there is nothing to run"))?;
     sys::set_child_subreaper(Some(sys::getpid()))?;
     let myself =
         Process::find(sys::getpid().as_raw_nonzero().get()).ok_or_else(|| io::Error::other("/proc is not mounted"))?;
     let mut journal = Journal::begin(&path, exec.cleanup.clone())?;
 
-    let spawned = Command::new(program)
+    let mut command = Command::new(program);
+    command
         .args(arguments)
         .env_clear()
         .envs(&exec.env)
         .env(MARKER, journal.marker())
         .process_group(0)
         .stdin(Stdio::null())
-        .stdout(io::stderr())
-        .spawn();
-    let engine = match spawned {
+        .stdout(io::stderr());
+    let engine = match as_user(user.as_ref(), || command.spawn()).flatten() {
         Ok(child) => child.id() as i32,
         Err(error) => {
             tell(&Event::CannotStart(error.to_string()));

@@ -22,6 +22,8 @@ pub use journal::reap_all;
 pub use log::{Log, LogSummary};
 pub use tree::Process;
 
+use crate::user::User;
+
 /// Every descendant inherits it, which finds one that was born after the journal's last update.
 const MARKER: &str = "WARMLAP_KEEPER";
 
@@ -40,6 +42,7 @@ pub struct Exec {
 #[derive(Serialize, Deserialize)]
 struct Orders {
     exec: Exec,
+    user: Option<User>,
     journal: PathBuf,
 }
 
@@ -95,7 +98,7 @@ impl std::fmt::Display for Exit {
 }
 
 impl Supervised {
-    pub async fn spawn(exec: &Exec, journals: &Path, log: Log) -> Result<Self, SpawnError> {
+    pub async fn spawn(exec: &Exec, user: Option<&User>, journals: &Path, log: Log) -> Result<Self, SpawnError> {
         // Its own process group, so that a terminal's Ctrl-C reaches only the agent.
         let mut keeper = Command::new("/proc/self/exe")
             .arg0("warmlap")
@@ -112,8 +115,9 @@ impl Supervised {
             unreachable!("all three are piped");
         };
         let journal = journals.join(uuid::Uuid::new_v4().to_string());
-        let orders = serde_json::to_string(&Orders { exec: exec.clone(), journal: journal.clone() })
-            .map_err(io::Error::other)?;
+        let orders =
+            serde_json::to_string(&Orders { exec: exec.clone(), user: user.cloned(), journal: journal.clone() })
+                .map_err(io::Error::other)?;
         lifeline.write_all(format!("{orders}\n").as_bytes()).await?;
         let (events, pump) = (BufReader::new(events).lines(), tokio::spawn(log.pump(output)));
         let mut supervised = Self { keeper, lifeline, events, exit: None, journal, env: exec.env.clone(), pump };

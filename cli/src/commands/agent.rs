@@ -1,19 +1,37 @@
 //! `agent`: one node's worker.
 
+use std::time::{Duration, Instant, SystemTime};
+
+use warmlap_agent::Shift;
+use warmlap_core::units::Span;
+
 use crate::exit::bad_input;
 use crate::options::{Data, Node, Remote};
 use crate::signals;
+use crate::telemetry::Telemetry;
 
 #[derive(clap::Args)]
 pub struct Agent {
     #[command(flatten)]
     remote: Remote,
     /// What the server calls this node [default: its host name]
-    #[arg(long)]
+    #[arg(long, env = "WARMLAP_NODE_NAME")]
     name: Option<String>,
     /// For a spec's placement.labels; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
     label: Vec<(String, String)>,
+    /// Stop then, and take no block that would not end in time: a duration, an RFC 3339 time, or Unix seconds
+    #[arg(long, value_name = "TIME", value_parser = parse_end)]
+    until: Option<Duration>,
+    /// Exit after this long without work
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "30s")]
+    exit_when_idle: Option<Span>,
+    /// When told to stop, let running blocks finish for up to this long [default: stop them at once]
+    #[arg(long, value_name = "TIME")]
+    drain_timeout: Option<Span>,
+    /// Run jobs as this user, so that they cannot read the agent's token. It needs root, and rules out containers
+    #[arg(long, value_name = "USER")]
+    run_as: Option<String>,
     #[command(flatten)]
     data: Data,
     #[command(flatten)]
@@ -24,18 +42,33 @@ fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write KEY=VALUE, like rack=a")
 }
 
+fn parse_end(text: &str) -> Result<Duration, &'static str> {
+    let unix = text.parse::<u32>().ok().map(|seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.into()));
+    match unix.or_else(|| humantime::parse_rfc3339(text).ok()) {
+        Some(end) => end
+            .duration_since(SystemTime::now())
+            .map_err(|_| "that time has passed; for a duration, add a unit, like 90m"),
+        None => {
+            text.parse().map(|span: Span| span.0).map_err(|_| "write it like 4h, 2030-01-31T18:00:00Z, or 1896112800")
+        }
+    }
+}
+
 impl Agent {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (token, interrupted) = (self.remote.token()?, signals::interruption()?);
+        let (server, _telemetry) = (self.remote.server()?, Telemetry::start("warmlap-agent")?);
+        let shift = Shift {
+            stop: signals::interruption()?,
+            drain_timeout: self.drain_timeout.map(|span| span.0),
+            ends_at: self.until.map(|left| Instant::now() + left),
+            idle_timeout: self.exit_when_idle.map(|span| span.0),
+        };
         let options = warmlap_agent::Options {
             name: self.name,
             labels: self.label.into_iter().collect(),
+            run_as: self.run_as,
             ..self.node.agent(self.data.dir())
         };
-        warmlap_agent::Agent::start(options)
-            .await
-            .map_err(bad_input)?
-            .serve(&self.remote.url(), token, interrupted)
-            .await
+        warmlap_agent::Agent::start(options).await.map_err(bad_input)?.serve(&server, shift).await
     }
 }

@@ -63,7 +63,11 @@ impl Check {
             block.gpus = GpuNeed::All;
             let results = agent.run_alone(&spec.assignment(&block), &interrupted).await?;
             anyhow::ensure!(!interrupted.is_cancelled(), "interrupted");
-            history.attempts.push(Attempt { block, node: Some(agent.node().clone()), state: State::Reported(results) });
+            history.attempts.push(Attempt {
+                node: Some(agent.node().clone()),
+                state: State::Reported(results),
+                ..Attempt::queued(block)
+            });
         }
         Ok(history)
     }

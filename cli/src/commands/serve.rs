@@ -1,30 +1,42 @@
 //! `serve`: the central server.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use warmlap_core::units::Span;
-use warmlap_server::{Options, Server};
+use warmlap_server::{Options, Server, Tls};
 
 use crate::exit::bad_input;
-use crate::options::Data;
+use crate::options::{Data, USUAL_MIN_FREE_MIB};
 use crate::signals;
+use crate::telemetry::Telemetry;
 
 /// Long enough for a network's hiccup, and short beside the boots that it protects.
 pub const DEFAULT_LEASE: Span = Span::minutes(2);
 
-const SHORTEST_LEASE_SECONDS: f64 = 10.0;
+const SHORTEST_LEASE_SECONDS: f64 = 2.0;
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The address for both REST and gRPC
-    #[arg(long, default_value = "127.0.0.1:7070", value_name = "ADDR", value_parser = parse_address)]
+    /// The address for REST, gRPC and the dashboard
+    #[arg(long, env = "WARMLAP_LISTEN", default_value = "127.0.0.1:7070", value_name = "ADDR", value_parser = parse_address)]
     listen: SocketAddr,
-    /// Listen beyond loopback although tokens and commands then cross the network unencrypted
-    #[arg(long)]
+    /// The server's certificate chain, as PEM
+    #[arg(long, env = "WARMLAP_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, env = "WARMLAP_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Listen beyond loopback without TLS, although tokens and commands then cross the network unencrypted
+    #[arg(long, env = "WARMLAP_ALLOW_PLAINTEXT")]
     allow_plaintext: bool,
-    /// How long an agent may be silent before its block is tried elsewhere
+    /// How long an agent may be silent before its blocks are tried elsewhere
     #[arg(long, default_value_t = DEFAULT_LEASE, value_name = "TIME")]
     lease: Span,
+    /// With less disk than this, no new work is taken
+    #[arg(long, default_value_t = USUAL_MIN_FREE_MIB, value_name = "MIB")]
+    min_free_mib: u32,
     #[command(flatten)]
     data: Data,
 }
@@ -35,27 +47,37 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
-        if !self.listen.ip().is_loopback() && !self.allow_plaintext {
+        let files = self.tls_cert.zip(self.tls_key);
+        let tls =
+            files.map(|(certificate, key)| Tls::from_pem_files(&certificate, &key)).transpose().map_err(bad_input)?;
+        if !self.listen.ip().is_loopback() && tls.is_none() && !self.allow_plaintext {
             return Err(bad_input(format!(
-                "{} is not a loopback address, and the server has no TLS; tunnel to it, or add --allow-plaintext on a network that you trust",
+                "{} is not a loopback address; give --tls-cert and --tls-key, or --allow-plaintext on a network that you trust",
                 self.listen
             )));
         }
         if self.lease.seconds() < SHORTEST_LEASE_SECONDS {
             return Err(bad_input(format!(
-                "--lease must span two heartbeats; give at least {SHORTEST_LEASE_SECONDS}s"
+                "--lease must span several heartbeats; give at least {SHORTEST_LEASE_SECONDS}s"
             )));
         }
-        let interrupted = signals::interruption()?;
-        let data_dir = self.data.dir();
+        // Each agent holds two connections, and the usual soft limit is 1,024.
+        let most = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
+
+        let (interrupted, telemetry) = (signals::interruption()?, Telemetry::start("warmlap-server")?);
+        let (data_dir, scheme) = (self.data.dir(), if tls.is_some() { "https" } else { "http" });
         let server = Server::bind(Options {
             data_dir: data_dir.clone(),
             listen: self.listen,
+            tls,
             lease: self.lease.0,
-            resumes: true,
+            min_free_bytes: u64::from(self.min_free_mib) << 20,
+            is_embedded: false,
+            registry: telemetry.registry.clone(),
         })
         .await?;
-        tracing::info!("listening on http://{} with its data in {}", server.address()?, data_dir.display());
+        tracing::info!("listening on {scheme}://{} with its data in {}", server.address()?, data_dir.display());
         if server.store().tokens().await?.is_empty() {
             tracing::info!("there are no tokens yet; run `warmlap token create --role admin` with the same --data-dir");
         }

@@ -1,17 +1,18 @@
-//! `submit`, `status`, `report` and `cancel`.
+//! `submit`, `list`, `status`, `cancel`, `pause` and `resume`.
 
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
+use serde_json::json;
 use warmlap_core::api::Session;
-use warmlap_server::{DataDir, Store};
+use warmlap_core::document::Document;
+use warmlap_server::Filter;
 
 use crate::client::Client;
 use crate::exit::{FailOn, bad_input};
-use crate::options::{Data, Remote};
+use crate::options::Remote;
 use crate::render::{self, Output, Progress};
-use crate::submission::SpecSource;
+use crate::submission::{SpecSource, read_resumption};
 use crate::{signals, watch};
 
 #[derive(clap::Args)]
@@ -37,7 +38,7 @@ impl Submit {
         if self.wait {
             return wait(&client, &session, &self.output, &self.fail_on).await;
         }
-        session.warnings.iter().for_each(|warning| render::warn(warning));
+        session.summary.warnings.iter().for_each(|warning| render::warn(warning));
         self.output.print(&session, |session| session.id.clone()).map(|()| ExitCode::SUCCESS)
     }
 }
@@ -76,14 +77,54 @@ impl Status {
                 return wait(&client, &client.session(id).await?, &self.output, &self.fail_on).await;
             }
             Some(id) => self.output.print(&client.session(id).await?, render::session),
-            None => self.output.print(&client.sessions().await?, |page| render::sessions(&page.items)),
+            None => {
+                self.output.print(&client.sessions(&Filter::default()).await?, |page| render::sessions(&page.items))
+            }
         }
         .map(|()| ExitCode::SUCCESS)
     }
 }
 
 #[derive(clap::Args)]
-pub struct Cancel {
+pub struct List {
+    /// queued, running, paused or finished
+    #[arg(long)]
+    status: Option<String>,
+    /// Of finished sessions, like validated_win
+    #[arg(long)]
+    verdict: Option<String>,
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Option<String>,
+    /// A part of the name or of the id
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    /// How many to show, the newest first
+    #[arg(long, default_value_t = 20, value_name = "N")]
+    limit: u32,
+    #[command(flatten)]
+    remote: Remote,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl List {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = Client::remote(&self.remote)?;
+        let asked = json!({"status": self.status, "verdict": self.verdict, "label": self.label, "q": self.search, "limit": self.limit});
+        let mut filter: Filter = Document::from(asked).read().map_err(|problem| bad_input(format!("--{problem}")))?;
+        let mut all = client.sessions(&filter).await?;
+        while let Some(after) = all.next.take_if(|_| all.items.len() < self.limit as usize) {
+            (filter.after, filter.limit) = (Some(after.parse()?), Some(self.limit - all.items.len() as u32));
+            let page = client.sessions(&filter).await?;
+            all.items.extend(page.items);
+            all.next = page.next;
+        }
+        self.output.print(&all, |page| render::sessions(&page.items))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Steer {
     id: String,
     #[command(flatten)]
     remote: Remote,
@@ -91,75 +132,42 @@ pub struct Cancel {
     output: Output,
 }
 
-impl Cancel {
-    pub async fn run(self) -> anyhow::Result<()> {
+impl Steer {
+    pub async fn cancel(self) -> anyhow::Result<()> {
         let session = Client::remote(&self.remote)?.cancel(&self.id).await?;
         self.output.print(&session, |session| match session.stop_reason {
-            Some(reason) => format!("{} had already finished: {reason}", session.id),
+            Some(reason) => format!("{} has finished: {reason}", session.id),
             None => format!("{} will finish as soon as its engine is down", session.id),
         })
+    }
+
+    pub async fn pause(self) -> anyhow::Result<()> {
+        let session: Session = Client::remote(&self.remote)?.post(&["sessions", &self.id, "pause"], &()).await?;
+        let rest = if session.jobs.is_empty() { "" } else { "; what is running finishes first" };
+        self.output.print(&session, |session| format!("{} is paused{rest}", session.id))
     }
 }
 
 #[derive(clap::Args)]
-pub struct Report {
-    /// A session's id, or the path of a final.json [default: the latest]
-    id: Option<String>,
+pub struct Resume {
     #[command(flatten)]
-    remote: Remote,
-    #[command(flatten)]
-    data: Data,
-    #[command(flatten)]
-    output: Output,
+    session: Steer,
+    /// The new total of the time budget, like 24h
+    #[arg(long, value_name = "TIME")]
+    budget: Option<String>,
+    /// Another new total, like --set budget.boots=120
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
 }
 
-impl Report {
+impl Resume {
     pub async fn run(self) -> anyhow::Result<()> {
-        let is_remote = self.remote.token.is_some();
-        let is_local = self.id.is_some() || self.data.data_dir.is_some() || !is_remote;
-        let saved = if is_local { self.saved().await? } else { None };
-        let report: warmlap_core::report::Report = match (saved, &self.id) {
-            (Some(json), _) => serde_json::from_str(&json)
-                .map_err(|error| bad_input(format!("that is not a warmlap report: {error}")))?,
-            (None, _) if !is_remote => {
-                let fix = "give the --data-dir that `tune` had, or set WARMLAP_TOKEN to ask a server";
-                return Err(bad_input(format!("no such session is in {}; {fix}", self.data.dir().display())));
-            }
-            (None, Some(id)) => Client::remote(&self.remote)?.report(id).await?,
-            (None, None) => {
-                let client = Client::remote(&self.remote)?;
-                let latest = client
-                    .sessions()
-                    .await?
-                    .items
-                    .into_iter()
-                    .next()
-                    .ok_or_else(|| bad_input("the server has no sessions yet"))?;
-                client.report(&latest.id).await?
-            }
-        };
-        self.output.print(&report, render::report)
-    }
-
-    /// The report's JSON, from a file or from a data folder on this machine, even if its `tune` was killed.
-    async fn saved(&self) -> anyhow::Result<Option<String>> {
-        if let Some(path) = self.id.as_ref().map(Path::new).filter(|path| path.is_file()) {
-            return std::fs::read_to_string(path).map(Some).with_context(|| format!("cannot read {}", path.display()));
+        let (Steer { id, remote, output }, mut document) = (self.session, Document::from(json!({})));
+        for setting in self.budget.map(|time| format!("budget.time={time}")).into_iter().chain(self.set) {
+            document.set_from(&setting).map_err(bad_input)?;
         }
-        let mut found = Vec::new();
-        for data in self.data.tune_dirs().into_iter().chain([self.data.dir()]).map(|dir| DataDir::at(&dir)) {
-            if data.database().exists() {
-                let store = Store::open(&data).await?;
-                let id = match &self.id {
-                    Some(id) => id.parse().ok(),
-                    None => store.session_ids(None, 1).await?.pop(),
-                };
-                if let Some(id) = id {
-                    found.extend(store.report_json(id).await?.map(|json| (id, json)));
-                }
-            }
-        }
-        // Ids sort by time.
-        Ok(found.into_iter().max().map(|(_, json)| json))
+        let session: Session =
+            Client::remote(&remote)?.post(&["sessions", &id, "resume"], &read_resumption(&document)?).await?;
+        output.print(&session, |session| format!("{} goes on, with a budget of {}", session.id, session.summary.budget))
     }
 }

@@ -1,21 +1,24 @@
 //! `tune`, `compare`, `sweep` and `demo`: a server and an agent in this process, talking as they would across a network.
 
+use std::io::IsTerminal;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use warmlap_agent::Agent;
-use warmlap_core::api::Role;
+use uuid::Uuid;
+use warmlap_agent::{Agent, Shift};
+use warmlap_core::api::{Resumption, Role};
 use warmlap_core::engine::Catalog;
 use warmlap_core::launch::Dialect;
 use warmlap_core::node::Node;
+use warmlap_core::planner::StopReason;
 use warmlap_core::report::Report;
 use warmlap_core::spec::{Kind, Spec};
 use warmlap_core::text;
-use warmlap_server::{DataDir, Server};
+use warmlap_server::{DataDir, Filter, Server, Store};
 
 use super::serve::DEFAULT_LEASE;
 use crate::client::Client;
@@ -23,12 +26,16 @@ use crate::exit::{self, bad_input};
 use crate::options::{self, Data};
 use crate::render::{self, Output, Progress};
 use crate::submission::{SpecSource, Submission};
+use crate::telemetry::Telemetry;
 use crate::{signals, watch};
 
 #[derive(clap::Args)]
 pub struct Tune {
     #[command(flatten)]
     source: SpecSource,
+    /// Go on with a session of this machine, with a larger --budget if you like [default: the latest]
+    #[arg(long, value_name = "ID", num_args = 0..=1)]
+    resume: Option<Option<Uuid>>,
     #[command(flatten)]
     local: Local,
 }
@@ -50,6 +57,9 @@ pub struct Demo {
 
 #[derive(clap::Args)]
 struct Local {
+    /// The dashboard's port on loopback [default: any that is free]
+    #[arg(long, value_name = "PORT")]
+    dashboard_port: Option<u16>,
     #[command(flatten)]
     fail_on: exit::FailOn,
     #[command(flatten)]
@@ -63,8 +73,13 @@ struct Local {
 impl Tune {
     /// Without a `kind`, the spec's own holds.
     pub async fn run(mut self, kind: Option<Kind>) -> anyhow::Result<ExitCode> {
+        if let Some(id) = self.resume {
+            let (data_dir, id) = self.local.find(id).await?;
+            self.local.data.data_dir = Some(data_dir);
+            return self.local.run(Work::Old(id, self.source.resumption()?)).await;
+        }
         self.source.set.extend(kind.map(|kind| format!("kind={kind}")));
-        self.local.run(self.source.load()?.with_downloads().await?).await
+        self.local.run(Work::New(self.source.load()?.with_downloads().await?.into())).await
     }
 }
 
@@ -83,60 +98,102 @@ impl Demo {
             "workload": {"isl": 256, "osl": 32, "concurrency": 8, "requests": 16},
             "budget": {"time": "5m"},
         });
-        self.local.run(Submission::new(&spec.into(), Path::new(""), Catalog::built_in().clone())?).await
+        self.local
+            .run(Work::New(Submission::new(&spec.into(), Path::new(""), Catalog::built_in().clone())?.into()))
+            .await
     }
 }
 
-impl Local {
-    async fn run(self, submission: Submission) -> anyhow::Result<ExitCode> {
-        let interrupted = signals::interruption()?;
-        let (data_dir, server) = self.bind().await?;
-        let labels = submission.spec.placement.labels.clone();
-        let agent = Agent::start(warmlap_agent::Options { labels, ..self.node.agent(data_dir.clone()) })
-            .await
-            .map_err(bad_input)?;
-        check_fit(&submission.spec, agent.node())?;
+enum Work {
+    New(Box<Submission>),
+    Old(Uuid, Resumption),
+}
 
+impl Local {
+    /// The data folder that has this session, or the latest.
+    async fn find(&self, wanted: Option<Uuid>) -> anyhow::Result<(PathBuf, Uuid)> {
+        let mut found = Vec::new();
+        for dir in self.data.tune_dirs().into_iter().filter(|dir| DataDir::at(dir).database().exists()) {
+            let filter = Filter { q: wanted.map(|id| id.to_string()), ..Filter::default() };
+            let latest = Store::open(&DataDir::at(&dir)).await?.list(&filter).await?.items.into_iter().next();
+            found.extend(latest.map(|session| (session.id, dir)));
+        }
+        let fix = "give the --data-dir that `tune` had; for a server's session, use `warmlap resume`";
+        let (id, dir) = found
+            .into_iter()
+            .max()
+            .ok_or_else(|| bad_input(format!("no such session is in {}; {fix}", self.data.dir().display())))?;
+        Ok((dir, id.parse()?))
+    }
+
+    async fn run(self, work: Work) -> anyhow::Result<ExitCode> {
+        let (interrupted, telemetry) = (signals::interruption()?, Telemetry::start("warmlap")?);
+        let (data_dir, server) = self.bind(&telemetry).await?;
         let (url, store) = (format!("http://{}", server.address()?), server.store().clone());
-        let (submit_token, submit_secret) = store.create_token("tune", Role::Submit).await?;
-        let (agent_token, agent_secret) = store.create_token("tune", Role::Agent).await?;
-        let client = Client::new(&url, &submit_secret)?;
+        let spec = match &work {
+            Work::New(submission) => submission.spec.clone(),
+            Work::Old(id, _) => store.spec(*id).await?.context("the session is gone")?,
+        };
+        let options =
+            warmlap_agent::Options { labels: spec.placement.labels.clone(), ..self.node.agent(data_dir.clone()) };
+        let agent = Agent::start(options).await.map_err(bad_input)?;
+        check_fit(&spec, agent.node())?;
+
+        // The ids are fixed, so that the agent of a later `tune --resume` can deliver what this one could not.
+        let (submit_token, submit_secret) = store.issue_token("tune", "tune", Role::Submit).await?;
+        let (agent_token, agent_secret) = store.issue_token("tune-agent", "tune", Role::Agent).await?;
+        // What is not a terminal may be a log that others read, and whoever may submit may run commands here.
+        let (id, role) =
+            if std::io::stderr().is_terminal() { ("tune-user", Role::Submit) } else { ("tune-viewer", Role::View) };
+        let (page_token, page_secret) = store.issue_token(id, "tune", role).await?;
+        render::say(format_args!("Dashboard: {url}/#token={page_secret}"));
+        let with = |token| warmlap_agent::Server { url: url.clone(), token, ca_certificate: None };
+        let (client, link) = (Client::new(&with(submit_secret))?, with(agent_secret));
         let finished = CancellationToken::new();
         let mut serving = tokio::spawn(server.run());
-        let mut working = tokio::spawn({
-            let finished = finished.clone();
-            async move { agent.serve(&url, &agent_secret, finished).await }
-        });
+        let shift = Shift { stop: finished.clone(), ..Shift::default() };
+        let mut working = tokio::spawn(async move { agent.serve(&link, shift).await });
         let report = tokio::select! {
-            report = follow(&client, &submission, &interrupted) => report,
+            report = follow(&client, &work, &interrupted) => report,
             ended = &mut serving => Err(anyhow!("the built-in server stopped: {ended:?}")),
             ended = &mut working => return Err(anyhow!("the built-in agent stopped: {ended:?}")),
         };
         finished.cancel();
         working.await??;
-        for token in [submit_token, agent_token] {
+        for token in [submit_token, agent_token, page_token] {
             store.revoke_token(&token.id).await?;
         }
 
         let report = report?;
         self.output.print(&report, render::report)?;
         let saved = DataDir::at(&data_dir).session(report.id.parse()?);
+        if let Err(error) = std::fs::write(saved.join("report.html"), warmlap_web::standalone(&json!(report))) {
+            render::warn(&format!("cannot write report.html: {error}"));
+        }
         render::say(format_args!(
-            "\nThe report (final.json) and each job's log and records are in {}",
+            "\nThe report (final.json, report.html) and each job's log and records are in {}",
             saved.display()
         ));
+        if report.stop_reason.is_some_and(StopReason::is_resumable) {
+            let more =
+                if report.stop_reason.is_some_and(StopReason::is_orderly) { ", given a larger budget" } else { "" };
+            render::say(format_args!("`warmlap tune --resume {}` goes on from here{more}", report.id));
+        }
         Ok(self.fail_on.exit_code(&report))
     }
 
     /// In the first data folder that no other warmlap holds.
-    async fn bind(&self) -> anyhow::Result<(PathBuf, Server)> {
+    async fn bind(&self, telemetry: &Telemetry) -> anyhow::Result<(PathBuf, Server)> {
         let mut refusal = None;
         for data_dir in self.data.tune_dirs() {
             let options = warmlap_server::Options {
                 data_dir: data_dir.clone(),
-                listen: (Ipv4Addr::LOCALHOST, 0).into(),
+                listen: (Ipv4Addr::LOCALHOST, self.dashboard_port.unwrap_or_default()).into(),
                 lease: DEFAULT_LEASE.0,
-                resumes: false,
+                tls: None,
+                min_free_bytes: u64::from(options::USUAL_MIN_FREE_MIB) << 20,
+                is_embedded: true,
+                registry: telemetry.registry.clone(),
             };
             match Server::bind(options).await {
                 Ok(server) => {
@@ -168,8 +225,11 @@ fn check_fit(spec: &Spec, node: &Node) -> anyhow::Result<()> {
     )))
 }
 
-async fn follow(client: &Client, submission: &Submission, interrupted: &CancellationToken) -> anyhow::Result<Report> {
-    let session = client.submit(submission).await?;
+async fn follow(client: &Client, work: &Work, interrupted: &CancellationToken) -> anyhow::Result<Report> {
+    let session = match work {
+        Work::New(submission) => client.submit(submission).await?,
+        Work::Old(id, resumption) => client.post(&["sessions", &id.to_string(), "resume"], resumption).await?,
+    };
     let mut progress = Progress::start(&session);
     if let Some(report) =
         interrupted.run_until_cancelled(watch::until_finished(client, &session.id, &mut progress)).await

@@ -2,6 +2,8 @@
 
 mod check;
 mod findings;
+mod fleet;
+mod formats;
 mod measurements;
 mod progress;
 mod report;
@@ -15,6 +17,8 @@ use console::style;
 use serde::Serialize;
 
 pub use check::check;
+pub use fleet::{agents, audit};
+pub use formats::Format;
 pub use measurements::{bench, eval};
 pub use progress::Progress;
 pub use report::report;
@@ -35,6 +39,14 @@ impl Output {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(()),
         }
+    }
+}
+
+/// For a stream of text. A reader that has gone away ends the command quietly.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(harmless(text).as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(0),
+        written => Ok(written?),
     }
 }
 

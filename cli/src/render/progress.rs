@@ -25,11 +25,16 @@ pub struct Progress {
 
 impl Progress {
     pub fn start(session: &Session) -> Self {
-        say(format_args!("{} {}, with {}", style(&session.name).bold().for_stderr(), session.id, budget_left(session)));
-        session.warnings.iter().for_each(|warning| warn(warning));
+        say(format_args!(
+            "{} {}, with {}",
+            style(&session.summary.name).bold().for_stderr(),
+            session.id,
+            budget_left(session)
+        ));
+        session.summary.warnings.iter().for_each(|warning| warn(warning));
         let layout =
             ProgressStyle::with_template("\n{spinner} {wide_msg}\n  {prefix:.dim}").expect("the template is valid");
-        let said = session.warnings.iter().cloned().collect();
+        let said = session.summary.warnings.iter().cloned().collect();
         Self {
             bar: ProgressBar::new_spinner().with_style(layout),
             said,
@@ -55,12 +60,15 @@ impl Progress {
             self.take(report);
         }
         // An agent that is just starting is no news.
-        if let Some(reason) =
-            session.waiting_reason.as_ref().filter(|_| session.spent.queued_seconds + session.spent.run_seconds > 1.0)
+        if let Some(reason) = session
+            .waiting_reason
+            .as_ref()
+            .filter(|_| session.summary.spent.queued_seconds + session.summary.spent.run_seconds > 1.0)
         {
             self.wait(reason);
         }
-        let phase = session.phase.map(|phase| format!("{} ", style(phase).cyan().for_stderr())).unwrap_or_default();
+        let phase =
+            session.summary.phase.map(|phase| format!("{} ", style(phase).cyan().for_stderr())).unwrap_or_default();
         self.bar.set_message(harmless(&format!("{phase}{}", activity(session))));
         self.bar.set_prefix(format!("{}; best so far: {}", budget_left(session), self.best));
     }

@@ -1,6 +1,6 @@
 //! Where sessions stand.
 
-use warmlap_core::api::Session;
+use warmlap_core::api::{Session, Status};
 use warmlap_core::text;
 use warmlap_core::units::clock;
 
@@ -15,12 +15,13 @@ pub fn activity(session: &Session) -> String {
             format!("job {} {}: {}", job.number, job.name, job.stage.in_words())
         }
         (_, _, Some(job)) => format!("job {} {}: {}, {}", job.number, job.name, job.stage.in_words(), job.detail),
+        _ if session.status == Status::Paused => "paused; `warmlap resume` goes on".to_owned(),
         _ => "starting a job".to_owned(),
     }
 }
 
 pub fn budget_left(session: &Session) -> String {
-    let (budget, spent) = (&session.budget, &session.spent);
+    let (budget, spent) = (&session.summary.budget, &session.summary.spent);
     let boots = budget.boots.map(|boots| text::count(boots.saturating_sub(spent.boots), "boot"));
     let gpu_hours =
         budget.gpu_hours.map(|hours| format!("{:.1} GPU hours", (hours - spent.gpu_seconds / 3600.0).max(0.0)));
@@ -30,15 +31,19 @@ pub fn budget_left(session: &Session) -> String {
 }
 
 pub fn session(session: &Session) -> String {
-    let spent = &session.spent;
-    let phase = session.phase.map(|phase| format!(", in the {phase} phase")).unwrap_or_default();
+    let spent = &session.summary.spent;
+    let phase = session.summary.phase.map(|phase| format!(", in the {phase} phase")).unwrap_or_default();
     let node = session.job.as_ref().map(|job| format!(" on {}", job.node)).unwrap_or_default();
+    let others =
+        session.jobs.iter().skip(1).map(|job| {
+            format!("\n          job {} {}: {} on {}", job.number, job.name, job.stage.in_words(), job.node)
+        });
     [
-        format!("{}  {}", session.name, session.id),
+        format!("{}  {}", session.summary.name, session.id),
         format!("status    {}{phase}{node}", session.status),
-        format!("          {}", activity(session)),
+        format!("          {}{}", activity(session), others.collect::<String>()),
         format!(
-            "spent     {} in {}, after {} in the queue",
+            "spent     {} in {}, and {} in the queue",
             text::count(spent.boots, "boot"),
             clock(spent.run_seconds),
             clock(spent.queued_seconds)
@@ -51,12 +56,22 @@ pub fn session(session: &Session) -> String {
 
 pub fn sessions(sessions: &[Session]) -> String {
     if sessions.is_empty() {
-        return "There are no sessions yet. Start one with `warmlap submit SPEC`.".to_owned();
+        return "There are no such sessions. Start one with `warmlap submit SPEC`.".to_owned();
     }
-    let mut table = Table::new(["id", "name", "status", "boots", "now"]);
+    let mut table = Table::new(["id", "name", "by", "status", "verdict", "gain", "boots", "now"]).dropping(&[2, 6]);
     for session in sessions {
-        let (name, now) = (text::shorten(&session.name, 30), text::shorten(&activity(session), 70));
-        table.row([session.id.clone(), name, session.status.to_string(), session.spent.boots.to_string(), now]);
+        let summary = &session.summary;
+        let is_judged = session.status == Status::Finished || summary.gain_pct.is_some();
+        table.row([
+            session.id.clone(),
+            text::shorten(&summary.name, 30) + if summary.simulated { " (simulated)" } else { "" },
+            text::shorten(&session.submitted_by, 16),
+            session.status.to_string(),
+            if is_judged { summary.verdict.to_string() } else { String::new() },
+            summary.gain_pct.map(|gain| format!("{gain:+.1}%")).unwrap_or_default(),
+            summary.spent.boots.to_string(),
+            session.stop_reason.map_or_else(|| text::shorten(&activity(session), 70), |reason| reason.to_string()),
+        ]);
     }
     table.to_string()
 }

@@ -7,6 +7,7 @@ pub mod parity;
 pub mod probes;
 pub mod scored;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -15,7 +16,7 @@ use crate::workload::{Api, Uploaded};
 use parity::{Parity, ParityRun};
 use scored::{Counts, Score, TaskRun};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskName {
     #[default]
@@ -75,7 +76,7 @@ pub struct Evaluation {
 }
 
 /// What the accuracy gate found for one launch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Accuracy {
     pub task: TaskName,
     pub passed: bool,

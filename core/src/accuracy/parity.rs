@@ -1,5 +1,6 @@
 //! The parity gate: a variant must agree with the baseline as well as the baseline agrees with itself.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Finding;
@@ -27,7 +28,7 @@ pub struct ParityRun {
     pub again: Vec<Answer>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Parity {
     /// The probes with a known answer.
     pub probes: usize,
@@ -43,7 +44,7 @@ pub struct Parity {
     pub changed: Vec<Change>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub prompt: String,
     pub baseline: String,

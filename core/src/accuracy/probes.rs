@@ -1,12 +1,14 @@
 //! The parity probes. They are model-written, and easy enough for a model of 135 million parameters, so that
 //! a healthy engine answers them the same way whatever its kernels and batch sizes.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::workload::random_words;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "ProbeKind")]
 pub enum Kind {
     /// A short continuation with one likely answer.
     Recall,

@@ -97,6 +97,7 @@ impl serde::de::Error for Problem {
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
         let expected = match expected.to_string().as_str() {
             "u16" | "u32" | "u64" | "usize" => "a whole number, zero or more".to_owned(),
+            "i32" => "a whole number".to_owned(),
             "f64" => "a number".to_owned(),
             "a boolean" => "true or false".to_owned(),
             "a string" => "text (quote it if it starts with `{` or `[`)".to_owned(),

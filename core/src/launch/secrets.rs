@@ -28,6 +28,10 @@ fn is_secret(name: &str, value: &str) -> bool {
 }
 
 impl Secrets {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn insert(&mut self, value: &str) {
         if !value.is_empty() {
             self.0.insert(value.to_owned());

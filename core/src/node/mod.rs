@@ -2,15 +2,16 @@
 
 mod model;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use model::ModelFacts;
 
 use crate::text;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Node {
     pub name: String,
@@ -22,6 +23,17 @@ pub struct Node {
     pub driver: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub agent_version: String,
+    pub capabilities: BTreeSet<Capability>,
+}
+
+/// Something that not every agent can do. A block goes only to an agent that has what it needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Capability {
+    Containers,
+    /// That of a newer agent.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Node {
@@ -34,7 +46,7 @@ impl Node {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gpu {
     /// The number that `--gpus` uses: PCI order on NVIDIA, KFD order on AMD.
     pub index: u32,
@@ -47,14 +59,14 @@ pub struct Gpu {
     pub memory_mib: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Vendor {
     Nvidia,
     Amd,
 }
 
-text::display_as_serialized!(Vendor);
+text::display_as_serialized!(Vendor, Capability);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -74,14 +86,14 @@ impl GpuNeed {
 }
 
 /// Where a session may run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Placement {
     /// A part of the GPU's model name.
     pub gpu: Option<String>,
     pub labels: BTreeMap<String, String>,
-    /// An agent runs one block at a time, so every job is alone among warmlap's on its agent.
-    pub exclusive: bool,
+    /// Whether a block is alone on its agent. If absent, validation pairs and sweeps are, and the search's trials are not.
+    pub exclusive: Option<bool>,
     /// The most blocks that the search may run at once.
     pub agents: Option<u32>,
 }
@@ -90,7 +102,7 @@ impl Placement {
     pub fn admits(&self, node: &Node, need: GpuNeed) -> bool {
         let is_wanted =
             |gpu: &Gpu| self.gpu.as_ref().is_none_or(|part| gpu.model.to_lowercase().contains(&part.to_lowercase()));
-        let has_model = self.gpu.is_none() || !node.gpus.is_empty() && node.gpus.iter().all(is_wanted);
+        let has_model = self.gpu.is_none() || node.gpus.first().is_some_and(is_wanted);
         let has_labels = self.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value));
         has_model && has_labels && need.on(node) as usize <= node.gpus.len()
     }
@@ -108,7 +120,7 @@ impl Placement {
 }
 
 /// What the GPUs did during one timed round.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Telemetry {
     pub samples: u32,
     /// The most that any one GPU held.

@@ -1,5 +1,6 @@
 //! Puts one job's result through the gates.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::accuracy::{Accuracy, Strictness, TaskName};
@@ -12,7 +13,7 @@ use crate::spec::Spec;
 const TOKEN_TOLERANCE: f64 = 0.02;
 const TEMPLATE_TOKENS: f64 = 2.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Measured,

@@ -134,7 +134,11 @@ impl Situation<'_> {
             .collect();
         let gpus =
             jobs.iter().map(|job| self.spec.gpus_for(self.dialect(), &job.launch)).max().unwrap_or(GpuNeed::Count(0));
-        Block { purpose, reason, gpus, jobs, halt: Halt::Never, preferred_node: None }
+        let expected_seconds = self
+            .trials
+            .first()
+            .map_or(0.0, |baseline| jobs.iter().map(|job| self.timings(baseline).seconds_for(&job.task)).sum());
+        Block { purpose, reason, gpus, jobs, halt: Halt::Never, preferred_node: None, expected_seconds }
     }
 
     /// A tag can move during a session, so it means what it did at its first use.

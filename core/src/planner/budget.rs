@@ -44,6 +44,11 @@ impl Timings {
         }
     }
 
+    pub fn seconds_for(self, task: &Task) -> f64 {
+        let Task::Measure(measurement) = task else { return 0.0 };
+        self.measuring(measurement.mode, measurement.rounds.len() as u32).seconds
+    }
+
     pub fn trial(self, spec: &Spec) -> Cost {
         self.measuring(spec.measurement.mode, spec.measurement.repeats)
     }

@@ -1,5 +1,6 @@
 //! What a budget buys, told before anything has been measured.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::StopReason;
@@ -9,7 +10,7 @@ use crate::stats::sequential::MOST_PAIRS;
 use crate::units::Span;
 
 /// How long things are taken to last. The default is usual for a large model.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Assumed {
     pub boot: Span,
     pub round: Span,
@@ -22,7 +23,7 @@ impl Default for Assumed {
 }
 
 /// On one agent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Forecast {
     pub assumed: Assumed,
     pub boots: u32,

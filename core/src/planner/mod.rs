@@ -39,7 +39,7 @@ const USUAL_AGENTS: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// For a block that is queued or running.
+    /// For a block that is queued or running, or to be resumed.
     Wait,
     Start(Block),
     /// End the session, cancelling any open block.
@@ -50,6 +50,9 @@ pub enum Step {
 pub fn plan(spec: &Spec, history: &History, free_node: Option<&str>) -> Step {
     if let Some(stop) = interruption(spec, history) {
         return Step::Stop(stop);
+    }
+    if history.is_paused {
+        return Step::Wait;
     }
     if history.open().next().is_none() {
         return Situation::new(spec, history).next_block(free_node).map_or_else(Step::Stop, Step::Start);

@@ -1,12 +1,15 @@
 //! Plans the pairs of a validation.
 
 use super::validation::MOST_VOID_PAIRS;
-use super::{Obstacle, Proposal, Situation, Stop, StopReason, Trial, Validation, VerdictReason};
+use super::{Obstacle, Pair, Proposal, Situation, Stop, StopReason, Trial, Validation, VerdictReason, WonOn};
 use crate::digest::derive_seed;
 use crate::history::{Block, Purpose};
 use crate::job::{Halt, Task};
 use crate::spec::{BASELINE, Kind};
 use crate::stats::sequential::{Design, FEWEST_PAIRS};
+
+/// A whole share errs in under 4% of sessions, so this much more, over any number of reopenings, stays under 5%.
+const SPARE_ERROR_SHARE: f64 = 0.25;
 
 impl<'a> Situation<'a> {
     /// The win with the largest validated gain. A failed challenger leaves it standing.
@@ -18,8 +21,17 @@ impl<'a> Situation<'a> {
             .max_by(|a, b| gain(a).total_cmp(&gain(b)))
     }
 
+    /// A session that goes on gets a little more, and the share of its earlier wins, whose tests rejected their null.
     pub(super) fn error_share_left(&self) -> f64 {
-        1.0 - self.validations.iter().map(|validation| validation.error_spent(self.spec)).sum::<f64>()
+        let reopenings = &self.history.reopenings;
+        let earlier = &self.history.attempts[..reopenings.last().copied().unwrap_or_default()];
+        let is_earlier_win = |validation: &&Validation<'_>| {
+            let is_earlier = |pair: &Pair<'_>| earlier.iter().any(|attempt| std::ptr::eq(attempt, pair.attempt));
+            validation.ending == Some(Ok(WonOn::Gain)) && validation.pairs.last().is_some_and(is_earlier)
+        };
+        let spent = self.validations.iter().filter(|v| !is_earlier_win(v)).map(|v| v.error_spent(self.spec));
+        let left = 1.0 + SPARE_ERROR_SHARE * (1.0 - 0.5_f64.powi(reopenings.len() as i32)) - spent.sum::<f64>();
+        if left < 1e-9 { 0.0 } else { left.min(1.0) }
     }
 
     /// With a baseline that no longer holds, no other candidate could be judged either.

@@ -101,7 +101,7 @@ impl<'a> Situation<'a> {
     }
 
     /// The standard deviation of a log-score between boots. It plans, and decides nothing.
-    pub(super) fn noise(&self) -> f64 {
+    pub fn noise(&self) -> f64 {
         self.level.as_ref().map_or(0.0, |level| level.noise)
     }
 

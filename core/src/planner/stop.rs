@@ -1,5 +1,6 @@
 //! Why a session ends.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{History, MOST_ATTEMPTS};
@@ -12,7 +13,7 @@ pub struct Stop {
     pub detail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
     Converged,
@@ -53,6 +54,22 @@ impl StopReason {
         )
     }
 
+    /// Whether going on could change anything.
+    pub fn is_resumable(self) -> bool {
+        use StopReason::*;
+        matches!(
+            self,
+            TimeExhausted
+                | BootsExhausted
+                | TrialsExhausted
+                | GpuHoursExhausted
+                | QueueTimeout
+                | AgentLost
+                | Cancelled
+                | InternalError
+        )
+    }
+
     pub fn because(self, detail: impl Into<String>) -> Stop {
         Stop { reason: self, detail: detail.into() }
     }
@@ -66,8 +83,8 @@ pub fn interruption(spec: &Spec, history: &History) -> Option<Stop> {
     let losses = history.losses_in_a_row();
     let is_overdue = history.open().next().is_some() && history.clocks.run_seconds >= budget.time.seconds();
     let has_waited_too_long = queued.is_some() && history.clocks.waiting_seconds >= budget.queue.seconds();
-    if history.is_cancelled {
-        Some(StopReason::Cancelled.because("the session was cancelled"))
+    if let Some(detail) = &history.cancellation {
+        Some(StopReason::Cancelled.because(detail))
     } else if losses >= MOST_ATTEMPTS {
         Some(StopReason::AgentLost.because(format!("the agent was lost during {losses} attempts in a row")))
     } else if queued.is_some() && losses > 0 && (is_overdue || has_waited_too_long) {

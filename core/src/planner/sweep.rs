@@ -1,5 +1,6 @@
 //! The sweep: the baseline and the winner across concurrency levels, one boot each.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::budget::Cost;
@@ -12,7 +13,7 @@ use crate::spec::{BASELINE, Kind, Mode};
 /// The share of the remaining time that a sweep's jobs may take. The rest is for their teardown.
 const TIME_SHARE: f64 = 0.95;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SweepExit {
     Completed,

@@ -1,5 +1,6 @@
 //! What fresh boots of the baseline and one candidate, in pairs, amount to. Nothing else decides a verdict.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::assess::{Assessment, Outcome};
@@ -18,7 +19,7 @@ const SHARE_FOR_SLOS: f64 = 0.25;
 /// One failure of the baseline is bad luck; a second makes its numbers untrustworthy.
 pub(super) const MOST_VOID_PAIRS: usize = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     ValidatedWin,
@@ -27,7 +28,7 @@ pub enum Verdict {
     Unvalidated,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum VerdictReason {
     NoGain,
@@ -43,7 +44,7 @@ pub enum VerdictReason {
     Stopped,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WonOn {
     Gain,

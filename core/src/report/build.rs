@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::headline::Headline;
 use super::{
     DispersionBasis, Entry, Evidence, Explanation, JobEvidence, PairEvidence, Pareto, Report, SCHEMA, Spent, SweepPoint,
 };
@@ -11,9 +12,7 @@ use crate::failure::Failure;
 use crate::history::{Attempt, History, State};
 use crate::job::JobResult;
 use crate::launch::Launch;
-use crate::planner::{
-    Assessment, Obstacle, Outcome, Pair, Situation, Stop, StopReason, Trial, Validation, Verdict, VerdictReason,
-};
+use crate::planner::{Assessment, Obstacle, Outcome, Pair, Situation, Stop, Trial, Validation, VerdictReason};
 use crate::spec::{BASELINE, Kind, Source, Spec};
 
 impl Report {
@@ -21,17 +20,8 @@ impl Report {
     pub fn build(id: &str, spec: &Spec, history: &History, stop: Option<&Stop>) -> Self {
         let situation = Situation::new(spec, history);
         let win = situation.standing_win();
-        let decisive = win.or(situation.validations.last());
-        let verdict_reason = verdict_reason(&situation, decisive, stop);
-        let verdict = verdict_reason.map_or(Verdict::ValidatedWin, VerdictReason::verdict);
-        let estimate = decisive.and_then(Validation::estimate).filter(|_| verdict != Verdict::Unvalidated);
-        let percent = |log_gain| spec.objective.metric.percent(log_gain);
-
-        let log_gain = decisive.and_then(Validation::log_gain).filter(|_| verdict != Verdict::Unvalidated);
-        let is_one_pair = spec.validation.replicas.0 == Some(1);
-        let detectable = estimate.map(|estimate| percent(estimate.detectable));
-        let detectable = detectable.or(log_gain.filter(|_| is_one_pair).map(|_| 2.0 * spec.validation.noise_band_pct));
-
+        let Headline { decisive, verdict, verdict_reason, gain_pct, gain_ci95_pct, detectable_pct, simulated } =
+            Headline::of(&situation, stop);
         let (mut baseline, variants) = (baseline_entry(&situation), variant_entries(&situation, stop));
         let chosen = decisive.and_then(|v| situation.trial(v.candidate)).or_else(|| situation.candidate());
         let mut candidate = chosen.map(|trial| trial_entry(&situation, trial));
@@ -40,7 +30,6 @@ impl Report {
             baseline.metrics = validation.metrics(|pair| &pair.baseline).or(baseline.metrics);
             candidate.take_validation(spec, validation);
         }
-        let simulated = spec.engine.simulated || results(&situation).any(|result| result.simulated);
         let report = Self {
             schema: SCHEMA,
             id: id.to_owned(),
@@ -56,50 +45,24 @@ impl Report {
             metric: spec.objective.metric.clone(),
             kind: spec.kind,
             won_on: win.and_then(|win| win.ending?.ok()),
-            gain_pct: log_gain.filter(|_| estimate.is_some() || is_one_pair).map(percent),
-            detectable_pct: detectable.map(|percent| percent.max(spec.validation.min_gain_pct)),
+            gain_pct,
+            detectable_pct,
             explanation: Explanation::of(&situation, chosen),
             pareto: Pareto::of(&situation),
-            gain_ci95_pct: estimate.map(|estimate| [estimate.low, estimate.high].map(percent)),
+            gain_ci95_pct,
             measurement_mode: spec.validation_mode(),
-            dispersion_basis: estimate.map_or(DispersionBasis::None, |_| DispersionBasis::BetweenBoots),
+            dispersion_basis: gain_ci95_pct.map_or(DispersionBasis::None, |_| DispersionBasis::BetweenBoots),
             best: candidate.clone().filter(|_| win.is_some()).unwrap_or_else(|| baseline.clone()),
             baseline,
             candidate,
             variants,
             sweep: sweep_points(&situation),
             spent: Spent::of(history),
+            noise_pct: Some(situation.noise() * 100.0).filter(|&noise| noise > 0.0),
             evidence: evidence(&situation),
         };
         situation.secrets().mask_all(report)
     }
-}
-
-/// `None` is a win.
-fn verdict_reason(
-    situation: &Situation<'_>,
-    decisive: Option<&Validation<'_>>,
-    stop: Option<&Stop>,
-) -> Option<VerdictReason> {
-    let has_run_its_course = stop.is_some_and(|stop| stop.reason.is_orderly());
-    let has_nothing_left = stop.is_some_and(|stop| {
-        matches!(
-            stop.reason,
-            StopReason::SpaceExhausted | StopReason::Converged | StopReason::TargetReached | StopReason::Completed
-        )
-    });
-    Some(match decisive {
-        Some(Validation { ending: Some(ending), .. }) => ending.err()?,
-        _ if !has_run_its_course => VerdictReason::Stopped,
-        None if situation.spec.kind == Kind::Compare && has_nothing_left => VerdictReason::LaunchFailed,
-        Some(validation) if validation.estimate().is_some() && validation.design.fixed_pairs.is_none() => {
-            VerdictReason::Inconclusive
-        }
-        None if situation.candidate().is_none() && (situation.trials.len() > 1 || has_nothing_left) => {
-            VerdictReason::NoCandidate
-        }
-        _ => VerdictReason::NoBudget,
-    })
 }
 
 pub(super) fn results<'a>(situation: &Situation<'a>) -> impl Iterator<Item = &'a JobResult> {
@@ -263,7 +226,7 @@ fn sweep_points(situation: &Situation<'_>) -> Vec<SweepPoint> {
     sweep.concurrency.iter().map(point).collect()
 }
 
-fn evidence(situation: &Situation<'_>) -> Evidence {
+pub(super) fn evidence(situation: &Situation<'_>) -> Evidence {
     let spec = situation.spec;
     let mut resolved = json!(spec);
     resolved["engine"] = json!({"name": spec.engine.name, "digest": Digest::of(&spec.engine)});
@@ -283,7 +246,11 @@ fn evidence(situation: &Situation<'_>) -> Evidence {
         let started =
             if let State::Lost { jobs_started, .. } = attempt.state { jobs_started.max(1) as usize } else { 0 };
         let ended = attempt.results().chain(attempt.block.jobs.iter().take(started).map(|job| (job, &lost)));
-        ended.map(move |(job, result)| JobEvidence {
+        let timed = ended.scan(attempt.start_seconds, |clock, (job, result)| {
+            Some((job, result, std::mem::replace(clock, *clock + result.seconds.values().sum::<f64>())))
+        });
+        timed.map(move |(job, result, start_seconds)| JobEvidence {
+            start_seconds,
             number: job.number,
             name: job.name.clone(),
             phase: attempt.block.purpose.phase(),

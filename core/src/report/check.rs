@@ -1,5 +1,6 @@
 //! What a spec would boot, told before anything does.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::history::History;
@@ -11,7 +12,7 @@ use crate::workload::Workload;
 
 const WHOLE_NODE_GPUS: u32 = 8;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub name: String,
     pub engine: String,
@@ -27,7 +28,7 @@ pub struct Check {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckedLaunch {
     pub name: String,
     pub source: Option<Source>,

@@ -1,12 +1,13 @@
 //! What the search learned besides its winner. All of it comes from single boots, and none of it is a verdict.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use warmlap_search::Normal;
 
 use crate::planner::{Situation, Trial};
 use crate::spec::{Idea, Kind};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     /// The candidate's changes, the largest first.
     pub changes: Vec<Effect>,
@@ -17,7 +18,7 @@ pub struct Explanation {
 }
 
 /// What one change adds to the candidate's other changes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Effect {
     pub name: String,
     pub change: String,
@@ -55,7 +56,7 @@ impl Explanation {
 }
 
 /// The trials that no other beats in both throughput and latency.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pareto {
     pub throughput_metric: String,
     pub latency_metric: String,
@@ -63,7 +64,7 @@ pub struct Pareto {
     pub front: Vec<ParetoPoint>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ParetoPoint {
     pub name: String,
     pub throughput: f64,

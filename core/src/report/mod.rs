@@ -3,15 +3,19 @@
 mod build;
 mod check;
 mod explain;
+mod headline;
+mod job;
 mod warnings;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use check::{Check, CheckedLaunch};
 pub use explain::{Effect, Explanation, Pareto, ParetoPoint};
+pub use job::JobDetail;
 
 use crate::accuracy::Accuracy;
 use crate::api::Status;
@@ -28,7 +32,7 @@ use crate::workload::rate::RateStep;
 
 pub const SCHEMA: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub schema: u32,
     pub id: String,
@@ -63,10 +67,12 @@ pub struct Report {
     pub pareto: Pareto,
     pub sweep: Vec<SweepPoint>,
     pub spent: Spent,
+    /// The search's estimate of one standard deviation between boots. It plans, and decides nothing.
+    pub noise_pct: Option<f64>,
     pub evidence: Evidence,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DispersionBasis {
     BetweenBoots,
@@ -74,7 +80,7 @@ pub enum DispersionBasis {
 }
 
 /// One launch and what became of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub name: String,
     pub source: Option<Source>,
@@ -97,7 +103,7 @@ pub struct Entry {
     pub job: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SweepPoint {
     pub concurrency: u32,
     pub baseline: Option<Metrics>,
@@ -108,7 +114,7 @@ pub struct SweepPoint {
     pub errors: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spent {
     pub boots: u32,
     pub gpu_seconds: f64,
@@ -128,7 +134,7 @@ impl Spent {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     /// The resolved spec, with the engine's description given by name and digest.
     pub spec: Value,
@@ -143,7 +149,7 @@ pub struct Evidence {
     pub jobs: Vec<JobEvidence>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PairEvidence {
     pub candidate: String,
     pub node: Option<String>,
@@ -155,7 +161,7 @@ pub struct PairEvidence {
 }
 
 /// One job that ended, whether or not it counts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct JobEvidence {
     pub number: u32,
     pub name: String,
@@ -165,6 +171,8 @@ pub struct JobEvidence {
     pub node: Option<String>,
     pub gpus: Vec<u32>,
     pub counted: bool,
+    /// When it began, on the session's run clock.
+    pub start_seconds: f64,
     pub seconds: BTreeMap<Stage, f64>,
     /// The objective's value.
     pub score: Option<f64>,

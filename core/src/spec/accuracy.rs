@@ -1,5 +1,6 @@
 //! The `accuracy` section as it is written, in a spec or as the options of `eval`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::file::{TextOr, Tokens};
@@ -14,7 +15,7 @@ use crate::workload::{Api, Uploaded};
 /// Enough to see a loss of five points, in about the time of a round.
 const USUAL_QUESTIONS: u32 = 200;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AccuracyFile {
     pub task: Option<TaskName>,

@@ -1,11 +1,12 @@
 //! A rule between knobs, such as `-tp * -dp == 8` or `if --a then --b >= 4`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::engine::{Clause, Scope};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Constraint {
     text: String,

@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
@@ -18,8 +19,9 @@ use crate::node::Placement;
 use crate::units::Count;
 use crate::workload::Uploaded;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "warmlap spec", extend("required" = ["command"]))]
 pub struct SpecFile {
     pub kind: Kind,
     pub name: Option<String>,
@@ -35,6 +37,10 @@ pub struct SpecFile {
     pub gpus: Option<u32>,
     pub instances: Option<Count>,
     pub placement: Placement,
+    /// From -100 to 100. A higher one gets the next free agent.
+    pub priority: i32,
+    /// Cancels the same token's unfinished sessions that have this key.
+    pub supersede: Option<String>,
     pub workload: WorkloadFile,
     pub objective: Objective,
     pub budget: Budget,
@@ -52,7 +58,7 @@ pub struct SpecFile {
     pub seed: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct VariantFile {
     pub name: Option<String>,
@@ -69,7 +75,7 @@ pub struct VariantFile {
     pub expect_log: Option<Tokens>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SweepFile {
     pub concurrency: Vec<Count>,
@@ -79,7 +85,7 @@ pub struct SweepFile {
 pub type Tokens = TextOr<Vec<String>>;
 
 /// A single value as text, or a list or section. Unlike an untagged enum, it keeps the inner error.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum TextOr<T> {
     Text(String),

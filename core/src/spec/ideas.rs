@@ -56,6 +56,16 @@ impl Reader<'_> {
         Ok(listed)
     }
 
+    /// Adds one more to those that are `listed`, and returns its name.
+    pub fn read_one(&self, variant: &VariantFile, listed: &mut Listed) -> Result<String, Problem> {
+        if listed.ideas.len() >= MOST_IDEAS {
+            return Err(Problem::new(format!("a session holds at most {MOST_IDEAS} ideas; submit another")));
+        }
+        let idea = self.variant(variant, &mut listed.secrets)?;
+        let name = idea.name.clone();
+        self.admit(idea, listed).map(|()| name)
+    }
+
     fn variant(&self, variant: &VariantFile, secrets: &mut Vec<String>) -> Result<Idea, Problem> {
         let tokens = |tokens: &Option<Tokens>| match tokens {
             Some(TextOr::Text(line)) => shell::parse_words(line, &self.baseline.env),

@@ -1,21 +1,25 @@
 //! What the user asked for. `docs/spec.md` describes every key.
 
 mod accuracy;
+mod amend;
 mod constraint;
 mod file;
 mod ideas;
 mod resolve;
+mod schema;
 mod settings;
 mod space;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use accuracy::AccuracyFile;
 pub use constraint::Constraint;
-pub use file::{SpecFile, TextOr};
+pub use file::{SpecFile, TextOr, VariantFile};
+pub use schema::schema_of;
 pub use settings::{Budget, Kind, Measuring, Mode, Objective, Replicas, Validation};
 pub(crate) use space::number_of;
 pub use workload::WorkloadFile;
@@ -33,7 +37,7 @@ use crate::workload::Workload;
 /// The name of the user's own launch among the trials.
 pub const BASELINE: &str = "baseline";
 
-/// A spec with its defaults filled in and its commands read. A session stores it, and it never changes.
+/// A spec with its defaults filled in and its commands read. Only its budget and its variants can change later.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
     pub kind: Kind,
@@ -44,6 +48,8 @@ pub struct Spec {
     /// Absent when each launch's flags decide.
     pub gpus: Option<u32>,
     pub placement: Placement,
+    pub priority: i32,
+    pub supersede: Option<String>,
     pub workload: Workload,
     pub objective: Objective,
     pub budget: Budget,
@@ -84,7 +90,7 @@ pub struct Position {
     pub number: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Variant,

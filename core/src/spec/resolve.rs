@@ -87,6 +87,8 @@ impl SpecFile {
             sweep: self.sweep(&workload).within("sweep")?,
             gpus: self.gpus,
             placement: self.placement.clone(),
+            priority: self.priority,
+            supersede: self.supersede.clone(),
             objective: self.objective.clone(),
             budget: self.budget.clone(),
             timeouts: self.timeouts,
@@ -267,11 +269,16 @@ impl SpecFile {
     }
 
     fn check_ranges(&self) -> Result<(), Problem> {
+        self.budget.check().within("budget")?;
         let positive = "give a number above zero";
         let checks = [
-            ("budget.boots", self.budget.boots != Some(0), positive),
-            ("budget.trials", self.budget.trials != Some(0), positive),
-            ("budget.gpu_hours", self.budget.gpu_hours.is_none_or(|hours| hours > 0.0), positive),
+            ("priority", (-100..=100).contains(&self.priority), "give -100 to 100"),
+            ("supersede", self.supersede.as_deref().is_none_or(is_name), NAME_RULE),
+            (
+                "labels",
+                self.labels.len() <= 64 && self.labels.iter().all(|(key, value)| is_name(key) && value.len() <= 1000),
+                "give at most 64, each with a name and at most 1,000 bytes",
+            ),
             ("objective.target", self.objective.target.is_none_or(|target| target > 0.0), positive),
             ("objective.slo", self.objective.slo.0.values().all(|&bound| bound > 0.0), positive),
             ("measurement.repeats", (1..=100).contains(&self.measurement.repeats), "give 1 to 100"),
@@ -356,7 +363,7 @@ pub(super) fn read_expectations(expected: Option<&Tokens>) -> Result<Vec<String>
     Ok(texts)
 }
 
-fn check_secrets(names: &[String]) -> Result<(), String> {
+pub(super) fn check_secrets(names: &[String]) -> Result<(), String> {
     match names.iter().find(|name| !shell::is_variable_name(name) || name.starts_with("WARMLAP_")) {
         Some(name) if shell::is_variable_name(name) => {
             Err(format!("{name} is the agent's own and is never given to a job; remove it"))

@@ -1,11 +1,13 @@
 //! The sections of a spec that read the same when written and when resolved.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::metrics::{Metric, Metrics, Slo};
+use crate::text;
 use crate::units::Span;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     #[default]
@@ -16,7 +18,7 @@ pub enum Kind {
     Sweep,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Objective {
     pub metric: Metric,
@@ -52,7 +54,7 @@ impl Objective {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     pub time: Span,
@@ -70,7 +72,15 @@ impl Default for Budget {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+impl std::fmt::Display for Budget {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let counts = [(self.boots, "boot"), (self.trials, "trial")].map(|(most, noun)| Some(text::count(most?, noun)));
+        let others = counts.into_iter().chain([self.gpu_hours.map(|hours| format!("{hours} GPU hours"))]).flatten();
+        formatter.write_str(&[self.time.to_string()].into_iter().chain(others).collect::<Vec<_>>().join(", "))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     /// One boot runs an untimed round and then the timed ones.
@@ -82,7 +92,7 @@ pub enum Mode {
 
 crate::text::display_as_serialized!(Kind, Mode);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Measuring {
     pub mode: Mode,
@@ -96,7 +106,7 @@ impl Default for Measuring {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Validation {
     /// That of `measurement`, if absent.
@@ -115,7 +125,7 @@ impl Default for Validation {
 }
 
 /// Pairs of boots: a fixed number, or `auto` for as many as the sequential test needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Replicas(pub Option<usize>);
 

@@ -1,5 +1,6 @@
 //! A workload as it is written, in a spec or as the options of `bench`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::file::TextOr;
@@ -16,7 +17,7 @@ const USUAL_CONCURRENCY: u32 = 32;
 /// How much of a trace is replayed unless `requests` says otherwise.
 const USUAL_TRACE_REQUESTS: u32 = 10_000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorkloadFile {
     pub api: Option<Api>,
@@ -33,7 +34,7 @@ pub struct WorkloadFile {
     pub tokenizer: Option<TextOr<Uploaded>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PrefixFile {
     tokens: Count,

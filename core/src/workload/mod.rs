@@ -9,6 +9,7 @@ mod words;
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use shape::{Body, Planned, Shaper};
@@ -16,7 +17,7 @@ pub use words::{Vocabulary, random_words};
 
 use crate::digest::Digest;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workload {
     pub api: Api,
@@ -35,14 +36,14 @@ pub struct Workload {
 }
 
 /// A path that a client has replaced by what it uploaded.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Uploaded {
     pub digest: Digest,
     pub path: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Api {
     #[default]
@@ -53,7 +54,7 @@ pub enum Api {
 crate::text::display_as_serialized!(Api);
 
 /// Drawn uniformly, both ends included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Lengths {
     pub min: u32,
     pub max: u32,
@@ -66,13 +67,13 @@ impl Lengths {
 }
 
 /// The start of each prompt, which is one of `groups` texts within a round.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Prefix {
     pub tokens: u32,
     pub groups: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Arrivals {
     /// A request starts when another ends.
@@ -81,7 +82,7 @@ pub enum Arrivals {
     Open { pace: Pace, burstiness: f64, most_in_flight: Option<u32> },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Pace {
     PerSecond(f64),

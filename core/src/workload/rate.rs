@@ -1,5 +1,6 @@
 //! `rate: auto`: the search, within one boot, for the highest request rate that meets the SLOs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Arrivals, Pace, Workload};
@@ -17,7 +18,7 @@ const FEWEST_REQUESTS: u32 = 32;
 /// A server that starts requests more slowly than this share of their arrival rate has a queue that only grows.
 const LEAST_KEPT_PACE: f64 = 0.95;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RateStep {
     pub rate: f64,
     /// Why the rate is too high, if it is.

@@ -1,9 +1,7 @@
 //! Uploads, stored under the digest of their content.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::State;
 use axum::http::StatusCode;
 use futures_util::StreamExt;
@@ -11,15 +9,17 @@ use tokio::io::AsyncWriteExt;
 use warmlap_core::api::{Blob, MAX_BLOB_BYTES};
 use warmlap_core::digest::Hasher;
 
-use super::auth::Submitter;
+use super::Shared;
 use super::error::ApiError;
-use crate::App;
 
-pub async fn upload(
-    _: Submitter,
-    State(app): State<Arc<App>>,
-    body: Body,
-) -> Result<(StatusCode, Json<Blob>), ApiError> {
+fn check_size(bytes: u64) -> Result<(), ApiError> {
+    let detail = format!("a blob may have at most {} MiB; keep larger files on the nodes", MAX_BLOB_BYTES >> 20);
+    if bytes > MAX_BLOB_BYTES { Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)) } else { Ok(()) }
+}
+
+pub async fn upload(State(app): Shared, body: Body) -> Result<(StatusCode, Json<Blob>), ApiError> {
+    check_size(body.size_hint().lower())?;
+    ApiError::check_disk(&app)?;
     let (file, temporary) = tempfile::NamedTempFile::new_in(app.data.blobs())?.into_parts();
     let mut file = tokio::fs::File::from_std(file);
     let (mut hasher, mut bytes) = (Hasher::default(), 0);
@@ -28,11 +28,8 @@ pub async fn upload(
         let chunk =
             chunk.map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, format!("the upload broke off: {error}")))?;
         bytes += chunk.len() as u64;
-        if bytes > MAX_BLOB_BYTES {
-            let detail =
-                format!("a blob may have at most {} MiB; keep larger files on the nodes", MAX_BLOB_BYTES >> 20);
-            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
-        }
+        check_size(bytes)?;
+        ApiError::check_disk(&app)?;
         hasher.update(&chunk);
         file.write_all(&chunk).await?;
     }

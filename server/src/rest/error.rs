@@ -6,6 +6,12 @@ use axum::response::{IntoResponse, Response};
 use warmlap_core::api::ProblemDetails;
 use warmlap_core::document::Problem;
 
+use crate::App;
+use crate::store::Refusal;
+
+const MEDIA_TYPE: &str = "application/problem+json";
+const SQLITE_FULL: &str = "13";
+
 pub struct ApiError {
     status: StatusCode,
     detail: String,
@@ -15,6 +21,25 @@ pub struct ApiError {
 impl ApiError {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into(), line: None }
+    }
+
+    pub fn no_session() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "there is no session with that id; `warmlap list` shows them")
+    }
+
+    /// Refuses new work while the room that is left is needed for the results of running work.
+    pub fn check_disk(app: &App) -> Result<(), Self> {
+        app.board()
+            .disk_trouble
+            .clone()
+            .map_or(Ok(()), |trouble| Err(Self::new(StatusCode::INSUFFICIENT_STORAGE, trouble)))
+    }
+
+    fn full_disk() -> Self {
+        Self::new(
+            StatusCode::INSUFFICIENT_STORAGE,
+            "the server's disk is full, and nothing was changed; free some space there",
+        )
     }
 
     pub fn internal(error: impl std::fmt::Display) -> Self {
@@ -29,16 +54,38 @@ impl From<Problem> for ApiError {
     }
 }
 
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoSuchSession => Self::no_session(),
+            Refusal::Conflict(detail) => Self::new(StatusCode::CONFLICT, detail),
+            Refusal::Invalid(problem) => problem.into(),
+            Refusal::Store(error) => error.into(),
+        }
+    }
+}
+
 impl From<sqlx::Error> for ApiError {
     fn from(error: sqlx::Error) -> Self {
-        Self::internal(error)
+        let is_full = error.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == SQLITE_FULL);
+        if is_full { Self::full_disk() } else { Self::internal(error) }
     }
 }
 
 impl From<std::io::Error> for ApiError {
     fn from(error: std::io::Error) -> Self {
-        Self::internal(error)
+        if error.kind() == std::io::ErrorKind::StorageFull { Self::full_disk() } else { Self::internal(error) }
     }
+}
+
+/// Rewrites the plain text with which axum refuses a path or a query.
+pub async fn as_problem(response: Response) -> Response {
+    let (status, kind) = (response.status(), response.headers().get(header::CONTENT_TYPE));
+    if !status.is_client_error() || kind.is_some_and(|kind| kind == MEDIA_TYPE) {
+        return response;
+    }
+    let text = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+    ApiError::new(status, String::from_utf8_lossy(&text)).into_response()
 }
 
 impl IntoResponse for ApiError {
@@ -51,6 +98,6 @@ impl IntoResponse for ApiError {
             line: self.line,
         };
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, [(header::CONTENT_TYPE, "application/problem+json")], challenge, Json(details)).into_response()
+        (self.status, [(header::CONTENT_TYPE, MEDIA_TYPE)], challenge, Json(details)).into_response()
     }
 }

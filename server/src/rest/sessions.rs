@@ -1,173 +1,209 @@
-//! Submitting, reading and cancelling sessions.
+//! Submitting, reading and steering sessions.
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, RawPathParams, Request, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use uuid::Uuid;
-use warmlap_core::api::{Page, RunningJob, Session, Status};
+use warmlap_core::api::{Page, Resumption, Session, Status};
 use warmlap_core::document::{Document, MAX_BYTES, Problem};
 use warmlap_core::engine::Catalog;
-use warmlap_core::report::Spent;
-use warmlap_core::spec::Spec;
+use warmlap_core::history::History;
+use warmlap_core::planner::Assumed;
+use warmlap_core::report::{Check, JobDetail};
+use warmlap_core::spec::{Spec, VariantFile};
 
-use super::auth::{Submitter, Viewer};
+use super::Shared;
 use super::error::ApiError;
-use crate::store::{StoredSession, Submission};
-use crate::{App, placement};
+use crate::store::StoredSession;
+use crate::{App, Filter, Token};
 
-const LARGEST_PAGE: u32 = 100;
+const LONGEST_KEY: usize = 255;
+
+/// The session that the path names.
+pub struct Named(pub Uuid, pub Session);
+
+impl FromRequestParts<Arc<App>> for Named {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
+        let parameters = RawPathParams::from_request_parts(parts, app).await.ok();
+        let id =
+            parameters.iter().flatten().next().and_then(|(_, id)| id.parse().ok()).ok_or_else(ApiError::no_session)?;
+        Ok(Self(id, view(app, id).await?))
+    }
+}
+
+/// A body of YAML or JSON, which may be empty.
+pub struct Written(pub Document);
+
+impl<S: Sync> FromRequest<S> for Written {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let too_large = |_| {
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "a body may have at most 1 MiB; send large files as blobs")
+        };
+        let bytes = axum::body::to_bytes(request.into_body(), MAX_BYTES).await.map_err(too_large)?;
+        let read =
+            tokio::task::spawn_blocking(move || Document::from_bytes(if bytes.is_empty() { b"{}" } else { &bytes }));
+        Ok(Self(read.await.map_err(ApiError::internal)??))
+    }
+}
+
+pub async fn view(app: &App, id: Uuid) -> Result<Session, ApiError> {
+    let stored = app.store.view(id).await?.ok_or_else(ApiError::no_session)?;
+    Ok(app.board().refresh(stored))
+}
+
+async fn wake_and_view(app: &Arc<App>, id: Uuid) -> Result<Json<Session>, ApiError> {
+    app.wake(id);
+    view(app, id).await.map(Json)
+}
+
+fn check_blobs(app: &App, spec: &Spec) -> Result<(), Problem> {
+    let missing = spec.blobs().into_iter().find(|digest| !app.data.blob(digest).exists());
+    missing.map_or(Ok(()), |digest| {
+        Err(Problem::new(format!("no blob has the digest {digest}; POST it to /api/v1/blobs first")))
+    })
+}
 
 pub async fn submit(
-    Submitter(token): Submitter,
-    State(app): State<Arc<App>>,
+    State(app): Shared,
+    Extension(token): Extension<Token>,
     headers: HeaderMap,
-    body: Body,
+    Written(document): Written,
 ) -> Result<Response, ApiError> {
-    let too_large =
-        |_| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "a spec may have at most 1 MiB; send large files as blobs");
-    let bytes = axum::body::to_bytes(body, MAX_BYTES).await.map_err(too_large)?;
-    let read =
-        tokio::task::spawn_blocking(move || Spec::from_document(&Document::from_bytes(&bytes)?, Catalog::built_in()));
-    let spec = read.await.map_err(ApiError::internal)??;
-    if let Some(missing) = spec.blobs().iter().find(|digest| !app.data.blob(digest).exists()) {
-        return Err(Problem::new(format!("no blob has the digest {missing}; POST it to /api/v1/blobs first")).into());
-    }
+    ApiError::check_disk(&app)?;
     let key = headers.get("idempotency-key").map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let id = match app.store.submit(&spec, &token, key.as_deref()).await? {
-        Submission::Created(id) | Submission::Repeated(id) => id,
-        Submission::Conflict => {
-            return Err(ApiError::new(
-                StatusCode::CONFLICT,
-                "this Idempotency-Key was used for another spec; send a new key",
-            ));
-        }
-    };
-    app.changed.notify_one();
-    let session = view(&app, find(&app, &id.to_string()).await?);
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/sessions/{id}"))], Json(session)).into_response())
+    if key.as_ref().is_some_and(|key| key.len() > LONGEST_KEY) {
+        return Err(ApiError::new(
+            StatusCode::BAD_REQUEST,
+            format!("an Idempotency-Key may have at most {LONGEST_KEY} bytes"),
+        ));
+    }
+    let read = tokio::task::spawn_blocking(move || Spec::from_document(&document, Catalog::built_in()));
+    let spec = read.await.map_err(ApiError::internal)??;
+    check_blobs(&app, &spec)?;
+    let (id, superseded) = app.store.submit(&spec, &token, key.as_deref().filter(|key| !key.is_empty())).await?;
+    superseded.into_iter().for_each(|older| app.wake(older));
+    let location = [(header::LOCATION, format!("/api/v1/sessions/{id}"))];
+    Ok((StatusCode::CREATED, location, wake_and_view(&app, id).await?).into_response())
 }
 
-#[derive(Deserialize)]
+pub async fn list(State(app): Shared, Query(filter): Query<Filter>) -> Result<Json<Page<Session>>, ApiError> {
+    let page = app.store.list(&filter).await?;
+    let mut board = app.board();
+    Ok(Json(Page { items: page.items.into_iter().map(|session| board.refresh(session)).collect(), next: page.next }))
+}
+
+pub async fn read(Named(_, session): Named) -> Json<Session> {
+    Json(session)
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Paging {
-    after: Option<Uuid>,
-    limit: Option<u32>,
+pub struct Which {
+    /// The id of a `finished` event, for the report that a session had before it was resumed.
+    event: Option<u32>,
 }
 
-pub async fn list(
-    _: Viewer,
-    State(app): State<Arc<App>>,
-    paging: Result<Query<Paging>, QueryRejection>,
-) -> Result<Json<Page<Session>>, ApiError> {
-    let Query(paging) = paging.map_err(|rejection| ApiError::new(StatusCode::BAD_REQUEST, rejection.body_text()))?;
-    let limit = paging.limit.unwrap_or(20).clamp(1, LARGEST_PAGE);
-    let ids = app.store.session_ids(paging.after, limit + 1).await?;
-    let mut items = Vec::new();
-    for id in ids.iter().take(limit as usize) {
-        items.extend(app.store.session(*id).await?.map(|session| view(&app, session)));
-    }
-    let next = items.last().filter(|_| ids.len() > limit as usize).map(|last| last.id.clone());
-    Ok(Json(Page { items, next }))
-}
-
-pub async fn read(_: Viewer, State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Json<Session>, ApiError> {
-    Ok(Json(view(&app, find(&app, &id).await?)))
-}
-
-pub async fn report(_: Viewer, State(app): State<Arc<App>>, Path(id): Path<String>) -> Result<Response, ApiError> {
-    let session = find(&app, &id).await?;
-    let json = app.store.report_json(session.id).await.map_err(ApiError::internal)?.unwrap_or_default();
-    Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
-}
-
-/// Accepted at once; the session finishes when its engine is down.
-pub async fn cancel(
-    Submitter(token): Submitter,
-    State(app): State<Arc<App>>,
-    Path(id): Path<String>,
-) -> Result<Json<Session>, ApiError> {
-    let session = find(&app, &id).await?;
-    app.store.cancel(session.id, &token).await?;
-    app.changed.notify_one();
-    Ok(Json(view(&app, session)))
-}
-
-pub async fn log(
-    _: Viewer,
-    State(app): State<Arc<App>>,
-    Path((id, job, file)): Path<(String, String, String)>,
+pub async fn report(
+    State(app): Shared,
+    Named(id, session): Named,
+    Query(which): Query<Which>,
 ) -> Result<Response, ApiError> {
-    let session = find(&app, &id).await?;
-    let no_log = || {
-        ApiError::new(
-            StatusCode::NOT_FOUND,
-            format!(
-                "job {job} has no {file}; there are `log` and `records`, and the report lists the jobs under evidence.jobs"
-            ),
-        )
-    };
-    let job = job.parse().ok().filter(|_| file == "log" || file == "records").ok_or_else(no_log)?;
-    let file = tokio::fs::File::open(app.data.log(session.id, job, file == "records")).await.map_err(|_| no_log())?;
-    let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((headers, Body::from_stream(tokio_util::io::ReaderStream::new(file))).into_response())
-}
-
-async fn find(app: &App, id: &str) -> Result<StoredSession, ApiError> {
-    let found = match id.parse() {
-        Ok(id) => app.store.session(id).await?,
-        Err(_) => None,
-    };
-    found.ok_or_else(|| {
-        ApiError::new(StatusCode::NOT_FOUND, format!("there is no session {id}; `warmlap status` lists them"))
-    })
-}
-
-fn view(app: &App, session: StoredSession) -> Session {
-    let (mut waiting_reason, mut job) = (None, None);
-    if let Some((lease, attempt)) = session.open.iter().zip(session.history.open()).next() {
-        let members = app.fleet.members();
-        match lease.agent.as_ref().map(|agent| members.get(agent).filter(|member| member.is_connected())) {
-            None => waiting_reason = placement::choose(&session, attempt.block.gpus, None, &members).err(),
-            Some(None) => waiting_reason = Some("its agent is not connected, and may come back".to_owned()),
-            Some(Some(member)) => {
-                job = member.progress_of(&lease.attempt).and_then(|(progress, _)| {
-                    let name = attempt.block.jobs.iter().find(|job| job.number == progress.job)?.name.clone();
-                    let (node, detail) = (member.node.name.clone(), progress.detail.clone());
-                    Some(RunningJob { number: progress.job, name, node, stage: progress.stage, detail })
-                });
-                let is_held_up = |job: &&RunningJob| job.stage == warmlap_core::job::Stage::WaitingForGpus;
-                waiting_reason = job.as_ref().filter(is_held_up).map(|job| format!("{}: {}", job.node, job.detail));
-            }
+    let json = match app.store.final_report(id, which.event).await? {
+        Some(json) => json,
+        None if which.event.is_some() => {
+            return Err(ApiError::new(StatusCode::NOT_FOUND, "the session did not finish at that event"));
         }
-    }
-    let stop = session.stop.filter(|_| session.is_finished);
-    let secrets = session.spec.secret_values();
-    secrets.mask_all(Session {
-        id: session.id.to_string(),
-        name: session.spec.name,
-        status: Status::of(&session.history, session.is_finished),
-        phase: session
-            .history
-            .attempts
-            .last()
-            .filter(|_| !session.is_finished)
-            .map(|attempt| attempt.block.purpose.phase()),
-        waiting_reason,
-        job,
-        created_at: session.created_at,
-        last_progress_at: session.last_progress_at,
-        stop_reason: stop.as_ref().map(|stop| stop.reason),
-        stop_detail: stop.map(|stop| stop.detail),
-        budget: session.spec.budget,
-        spent: Spent::of(&session.history),
-        revision: session.revision,
-        labels: session.spec.labels,
-        warnings: session.spec.warnings,
-    })
+        None if session.status == Status::Finished => {
+            let why = session.stop_detail.unwrap_or_default();
+            return Err(ApiError::new(StatusCode::CONFLICT, format!("the session has no report: {why}")));
+        }
+        None => {
+            consult(&app, id, |session| serde_json::to_string(&session.report())).await?.map_err(ApiError::internal)?
+        }
+    };
+    Ok(([(header::CONTENT_TYPE, "application/json")], Body::from(json)).into_response())
+}
+
+/// Reads a whole session and works on it off the async threads. Readers take turns, apart from the drivers.
+pub async fn consult<T: Send + 'static>(
+    app: &App,
+    id: Uuid,
+    work: impl FnOnce(StoredSession) -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    let _turn = app.readings.acquire().await;
+    let session = app.load(id).await?.ok_or_else(ApiError::no_session)?;
+    tokio::task::spawn_blocking(move || work(session)).await.map_err(ApiError::internal)
+}
+
+pub async fn job(
+    State(app): Shared,
+    Named(id, _): Named,
+    Path((_, number)): Path<(String, u32)>,
+) -> Result<Json<JobDetail>, ApiError> {
+    let detail = consult(&app, id, move |session| JobDetail::of(&session.spec, &session.history, number)).await?;
+    detail.map(Json).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, format!("the session has no job {number}")))
+}
+
+pub async fn check(Written(document): Written) -> Result<Json<Check>, ApiError> {
+    let checked = tokio::task::spawn_blocking(move || {
+        Spec::from_document(&document, Catalog::built_in())
+            .map(|spec| Check::build(&spec, &History::default(), Assumed::default()))
+    });
+    Ok(Json(checked.await.map_err(ApiError::internal)??))
+}
+
+pub async fn cancel(
+    State(app): Shared,
+    Extension(token): Extension<Token>,
+    Named(id, _): Named,
+) -> Result<Json<Session>, ApiError> {
+    app.store.cancel(id, &token).await?;
+    wake_and_view(&app, id).await
+}
+
+pub async fn pause(
+    State(app): Shared,
+    Extension(token): Extension<Token>,
+    Named(id, _): Named,
+) -> Result<Json<Session>, ApiError> {
+    app.store.pause(id, &token).await?;
+    wake_and_view(&app, id).await
+}
+
+pub async fn resume(
+    State(app): Shared,
+    Extension(token): Extension<Token>,
+    Named(id, _): Named,
+    Written(document): Written,
+) -> Result<Json<Session>, ApiError> {
+    ApiError::check_disk(&app)?;
+    app.store.resume(id, &token, &document.read::<Resumption>()?.budget).await?;
+    wake_and_view(&app, id).await
+}
+
+pub async fn add_variant(
+    State(app): Shared,
+    Extension(token): Extension<Token>,
+    Named(id, _): Named,
+    Written(document): Written,
+) -> Result<(StatusCode, Json<Session>), ApiError> {
+    ApiError::check_disk(&app)?;
+    let variant: VariantFile = document.read()?;
+    let add = |spec: &mut Spec, _: &History| {
+        let name = spec.add_variant(&variant, Catalog::built_in()).map_err(|problem| document.locate(problem))?;
+        check_blobs(&app, spec).map(|()| name)
+    };
+    app.store.add_variant(id, &token, add).await?;
+    Ok((StatusCode::CREATED, wake_and_view(&app, id).await?))
 }

@@ -1,149 +1,173 @@
-//! Attempts: `queued → running → reported | lost`. Each step names the state that it leaves, so a late or
-//! repeated one changes nothing.
+//! Attempts: `queued → running → reported | lost`. Each step names the state that it leaves and the agent that holds
+//! the lease, so a late or repeated one changes nothing.
 
 use sqlx::types::Json;
 use sqlx::{Row, SqliteConnection};
 use uuid::Uuid;
+use warmlap_core::api::EventKind;
 use warmlap_core::history::{Attempt, Block, State};
 use warmlap_core::job::JobResult;
+use warmlap_core::launch::Secrets;
 use warmlap_core::node::Node;
 
-use super::{Store, now, parse_id};
+use super::{Store, StoredSession, now, parse_id, record};
 
 /// An attempt that is queued or running.
 #[derive(Clone, Debug)]
-pub struct Lease {
-    pub attempt: String,
+pub struct Open {
+    pub id: String,
     /// Absent while it is queued.
     pub agent: Option<String>,
-    pub waiting_seconds: f64,
 }
 
-/// Time that has passed for one session.
-pub struct Elapsed {
-    pub session: Uuid,
-    pub seconds: f64,
-    pub has_started: bool,
-    pub has_progressed: bool,
-    /// By attempt.
-    pub jobs_started: Vec<(String, u32)>,
-}
-
-pub(super) async fn of_session(
-    connection: &mut SqliteConnection,
-    session: Uuid,
-) -> sqlx::Result<(Vec<Attempt>, Vec<Lease>)> {
-    let query = sqlx::query("SELECT * FROM attempts WHERE session_id = ? ORDER BY sequence").bind(session.to_string());
-    let (mut attempts, mut open) = (Vec::new(), Vec::new());
-    for row in query.fetch_all(connection).await? {
-        let state = match row.try_get("state")? {
-            "queued" => State::Queued,
-            "running" => State::Running,
-            "reported" => State::Reported(row.try_get::<Json<_>, _>("results")?.0),
-            "lost" => State::Lost { jobs_started: row.try_get("jobs_started")?, seconds: row.try_get("run_seconds")? },
-            _ => State::Withdrawn,
-        };
-        let node = row.try_get::<Option<Json<Node>>, _>("node")?.map(|node| node.0);
-        let attempt = Attempt { block: row.try_get::<Json<_>, _>("block")?.0, node, state };
-        if attempt.is_open() {
-            open.push(Lease {
-                attempt: row.try_get("id")?,
-                agent: row.try_get("agent")?,
-                waiting_seconds: row.try_get("waiting_seconds")?,
-            });
-        }
-        attempts.push(attempt);
+/// Such as "job 7" or "jobs 7 to 8".
+fn numbers(block: &Block) -> String {
+    match block.jobs.as_slice() {
+        [first, .., last] => format!("jobs {} to {}", first.number, last.number),
+        jobs => jobs.iter().map(|job| format!("job {}", job.number)).collect(),
     }
-    Ok((attempts, open))
 }
 
 impl Store {
-    /// `sequence` is the number of attempts that the planner saw, so a plan from stale history is refused.
-    pub async fn enqueue(&self, session: Uuid, sequence: usize, block: &Block) -> sqlx::Result<()> {
+    pub(super) async fn attempts_of(
+        &self,
+        connection: &mut SqliteConnection,
+        session: Uuid,
+    ) -> sqlx::Result<(Vec<Attempt>, Vec<Open>)> {
         let query =
-            sqlx::query("INSERT INTO attempts (id, session_id, sequence, block, state) VALUES (?, ?, ?, ?, 'queued')");
-        let query =
-            query.bind(Uuid::now_v7().to_string()).bind(session.to_string()).bind(sequence as i64).bind(Json(block));
-        query.execute(&self.writer).await.map(drop)
+            sqlx::query("SELECT * FROM attempts WHERE session_id = ? ORDER BY sequence").bind(session.to_string());
+        let (mut attempts, mut open) = (Vec::new(), Vec::new());
+        for row in query.fetch_all(connection).await? {
+            let state = match row.try_get("state")? {
+                "queued" => State::Queued,
+                "running" => State::Running,
+                "reported" => State::Reported(self.vault.read(row.try_get("results")?)?),
+                "lost" => {
+                    State::Lost { jobs_started: row.try_get("jobs_started")?, seconds: row.try_get("run_seconds")? }
+                }
+                _ => State::Withdrawn,
+            };
+            let attempt = Attempt {
+                block: self.vault.read(row.try_get("block")?)?,
+                node: row.try_get::<Option<Json<Node>>, _>("node")?.map(|node| node.0),
+                start_seconds: row.try_get("start_seconds")?,
+                state,
+            };
+            if attempt.is_open() {
+                open.push(Open { id: row.try_get("id")?, agent: row.try_get("agent")? });
+            }
+            attempts.push(attempt);
+        }
+        Ok((attempts, open))
     }
 
-    pub async fn lease(&self, attempt: &str, agent: &str, node: &Node) -> sqlx::Result<bool> {
+    /// Queues a block, in the store and in `session`. `false` if that is out of date.
+    pub(crate) async fn enqueue(&self, session: &mut StoredSession, block: Block) -> sqlx::Result<bool> {
+        let (id, stored) = (Uuid::now_v7().to_string(), self.vault.write(&block, session.has_secrets)?);
+        let text = format!("{}: {}", numbers(&block), session.mask(&block.reason));
+        let mut transaction = self.begin().await?;
+        if !session.is_current(&mut transaction).await? {
+            return Ok(false);
+        }
         let query =
-            sqlx::query("UPDATE attempts SET state = 'running', agent = ?, node = ? WHERE id = ? AND state = 'queued'");
-        self.transition(attempt, query.bind(agent).bind(Json(node)).bind(attempt)).await
+            sqlx::query("INSERT INTO attempts (id, session_id, sequence, block, state) VALUES (?, ?, ?, ?, 'queued')");
+        let query = query.bind(&id).bind(session.id.to_string()).bind(session.history.attempts.len() as i64);
+        query.bind(stored).execute(&mut *transaction).await?;
+        session.revision = record(&mut transaction, session.id, EventKind::Planned, &text).await?;
+        session.history.attempts.push(Attempt::queued(block));
+        session.open.push(Open { id, agent: None });
+        transaction.commit().await.map(|()| true)
+    }
+
+    /// Gives the queued block to an agent, in the store and in `session`. `false` if that is out of date.
+    pub(crate) async fn lease(&self, session: &mut StoredSession, agent: &str, node: Node) -> sqlx::Result<bool> {
+        let mut transaction = self.begin().await?;
+        let is_current = session.is_current(&mut transaction).await?;
+        let queued = session.open.last_mut().zip(session.history.attempts.last_mut()).filter(|_| is_current);
+        let Some((open, attempt)) = queued else { return Ok(false) };
+        let (start_seconds, text) =
+            (session.history.clocks.run_seconds, format!("{} on {}", numbers(&attempt.block), node.name));
+        let query = sqlx::query(
+            "UPDATE attempts SET state = 'running', agent = ?, node = ?, start_seconds = ? WHERE id = ? AND state = 'queued';
+             UPDATE sessions SET started_at = coalesce(started_at, ?), waiting_seconds = 0 WHERE id = ?",
+        );
+        let query = query.bind(agent).bind(Json(&node)).bind(start_seconds).bind(&open.id);
+        query.bind(now()).bind(session.id.to_string()).execute(&mut *transaction).await?;
+        session.revision = record(&mut transaction, session.id, EventKind::Dispatched, &text).await?;
+        (open.agent, attempt.node) = (Some(agent.to_owned()), Some(node));
+        (attempt.state, attempt.start_seconds) = (State::Running, start_seconds);
+        transaction.commit().await.map(|()| true)
     }
 
     /// Whether the results count.
-    pub async fn report(&self, attempt: &str, agent: &str, results: &[JobResult]) -> sqlx::Result<bool> {
-        let query = sqlx::query(
-            "UPDATE attempts SET state = 'reported', results = ? WHERE id = ? AND agent = ? AND state = 'running'",
-        );
-        self.transition(attempt, query.bind(Json(results)).bind(attempt).bind(agent)).await
-    }
-
-    pub async fn lose(&self, attempt: &str) -> sqlx::Result<bool> {
-        self.transition(
-            attempt,
-            sqlx::query("UPDATE attempts SET state = 'lost' WHERE id = ? AND state = 'running'").bind(attempt),
-        )
-        .await
-    }
-
-    async fn transition(
+    pub(crate) async fn report(
         &self,
         attempt: &str,
-        query: sqlx::query::Query<'_, sqlx::Sqlite, sqlx::sqlite::SqliteArguments>,
+        agent: &str,
+        block: &Block,
+        results: &[JobResult],
+    ) -> sqlx::Result<bool> {
+        // An agent masks what engines print, but a config file comes back whole, since later launches are made from it.
+        let mut secrets = Secrets::default();
+        let configs =
+            results.iter().filter_map(|result| result.probe.as_ref()).flat_map(|probe| probe.configs.values());
+        configs.for_each(|config| secrets.collect_config(config));
+        let stored = self.vault.write(&results, !secrets.is_empty())?;
+
+        let mut transaction = self.begin().await?;
+        let query = sqlx::query_scalar(
+            "UPDATE attempts SET state = 'reported', results = ? WHERE id = ? AND agent = ? AND state = 'running' RETURNING session_id",
+        );
+        let mut sessions: Vec<String> =
+            query.bind(stored).bind(attempt).bind(agent).fetch_all(&mut *transaction).await?;
+        let Some(session) = sessions.pop() else { return Ok(false) };
+        if !secrets.is_empty() {
+            sqlx::query("UPDATE sessions SET has_secrets = 1 WHERE id = ?")
+                .bind(&session)
+                .execute(&mut *transaction)
+                .await?;
+        }
+        let failure = results.iter().find_map(|result| result.failure.as_ref());
+        let outcome = failure.map_or("done".to_owned(), |failure| format!("failed ({})", failure.class));
+        record(&mut transaction, parse_id(&session)?, EventKind::Reported, &format!("{}: {outcome}", numbers(block)))
+            .await?;
+        transaction.commit().await.map(|()| true)
+    }
+
+    /// Gives a running attempt up, and charges it for its jobs and for the run clock's time since it was sent.
+    pub(crate) async fn lose(
+        &self,
+        attempt: &str,
+        agent: &str,
+        jobs: u32,
+        clock: f64,
+        why: &str,
     ) -> sqlx::Result<bool> {
         let mut transaction = self.begin().await?;
-        if query.execute(&mut *transaction).await?.rows_affected() == 0 {
-            return Ok(false);
-        }
-        sqlx::query(
-            "UPDATE sessions SET revision = revision + 1, last_progress_at = ?
-             WHERE id = (SELECT session_id FROM attempts WHERE id = ?)",
+        let query = sqlx::query_as(
+            "UPDATE attempts SET state = 'lost', jobs_started = ?, run_seconds = max(0.0, ? - start_seconds)
+             WHERE id = ? AND agent = ? AND state = 'running' RETURNING session_id, node ->> 'name'",
+        );
+        let mut rows: Vec<(String, String)> =
+            query.bind(jobs).bind(clock).bind(attempt).bind(agent).fetch_all(&mut *transaction).await?;
+        let Some((session, node)) = rows.pop() else { return Ok(false) };
+        record(
+            &mut transaction,
+            parse_id(&session)?,
+            EventKind::Lost,
+            &format!("a block on {node} does not count: {why}"),
         )
-        .bind(now())
-        .bind(attempt)
-        .execute(&mut *transaction)
         .await?;
         transaction.commit().await.map(|()| true)
     }
 
     /// The session and block of an attempt, while this agent is running it.
-    pub async fn running_attempt(&self, attempt: &str, agent: &str) -> sqlx::Result<Option<(Uuid, Block)>> {
-        let query =
-            sqlx::query_as("SELECT session_id, block FROM attempts WHERE id = ? AND agent = ? AND state = 'running'");
-        let row: Option<(String, Json<Block>)> = query.bind(attempt).bind(agent).fetch_optional(&self.readers).await?;
-        row.map(|(session, block)| Ok((parse_id(&session)?, block.0))).transpose()
-    }
-
-    /// Clocks advance by durations that the server has lived through, so its downtime costs no budget.
-    pub async fn advance_clocks(&self, elapsed: &Elapsed) -> sqlx::Result<()> {
-        let mut transaction = self.begin().await?;
-        sqlx::query(
-                "UPDATE sessions SET run_seconds = run_seconds + iif(?1, ?2, 0), queued_seconds = queued_seconds + iif(?1, 0, ?2),
-                                     last_progress_at = iif(?3, ?4, last_progress_at)
-                 WHERE id = ?5 AND report IS NULL",
-            )
-            .bind(elapsed.has_started)
-            .bind(elapsed.seconds)
-            .bind(elapsed.has_progressed)
-            .bind(now())
-            .bind(elapsed.session.to_string())
-            .execute(&mut *transaction)
-            .await?;
-        for (attempt, jobs_started) in &elapsed.jobs_started {
-            sqlx::query(
-                "UPDATE attempts SET waiting_seconds = waiting_seconds + iif(state = 'queued', ?1, 0),
-                                     run_seconds = run_seconds + iif(state = 'running', ?1, 0), jobs_started = max(jobs_started, ?2)
-                 WHERE id = ?3 AND state IN ('queued', 'running')",
-            )
-            .bind(elapsed.seconds)
-            .bind(jobs_started)
-            .bind(attempt)
-            .execute(&mut *transaction)
-            .await?;
-        }
-        transaction.commit().await
+    pub(crate) async fn running_attempt(&self, attempt: &str, agent: &str) -> sqlx::Result<Option<(Uuid, Block)>> {
+        let query = sqlx::query_as(
+            "SELECT session_id, block FROM attempts JOIN sessions ON sessions.id = session_id
+             WHERE attempts.id = ? AND agent = ? AND state = 'running' AND finished_at IS NULL",
+        );
+        let row: Option<(String, String)> = query.bind(attempt).bind(agent).fetch_optional(&self.readers).await?;
+        row.map(|(session, block)| Ok((parse_id(&session)?, self.vault.read(&block)?))).transpose()
     }
 }

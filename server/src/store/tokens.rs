@@ -1,12 +1,15 @@
 //! Bearer tokens. Only their hashes are stored; with 256 random bits, a fast hash is enough.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 use warmlap_core::api::Role;
 use warmlap_core::digest::Digest;
 
-use super::{Store, now, rfc3339};
+use super::audit::audit;
+use super::{Store, now, parse_word, rfc3339};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Token {
@@ -17,11 +20,15 @@ pub struct Token {
 }
 
 impl Token {
+    pub(crate) fn shown(&self) -> &str {
+        if self.name.is_empty() { &self.id } else { &self.name }
+    }
+
     fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
         Ok(Self {
             id: row.try_get("id")?,
             name: row.try_get("name")?,
-            role: row.try_get::<&str, _>("role")?.parse().map_err(|error: String| sqlx::Error::Decode(error.into()))?,
+            role: parse_word(row.try_get("role")?)?,
             created_at: rfc3339(row.try_get("created_at")?),
         })
     }
@@ -34,29 +41,28 @@ fn hash(secret: &str) -> String {
 impl Store {
     /// The token and its secret, which is not kept.
     pub async fn create_token(&self, name: &str, role: Role) -> sqlx::Result<(Token, String)> {
-        let secret = format!("wl_{}", hex::encode(rand::random::<[u8; 32]>()));
-        let row = sqlx::query(
-            "INSERT INTO tokens (id, name, role, secret_hash, created_at) VALUES (?, ?, ?, ?, ?) RETURNING *",
-        )
-        .bind(hex::encode(rand::random::<[u8; 6]>()))
-        .bind(name)
-        .bind(role.to_string())
-        .bind(hash(&secret))
-        .bind(now())
-        .fetch_all(&self.writer)
-        .await?;
-        Ok((Token::from_row(row.first().ok_or(sqlx::Error::RowNotFound)?)?, secret))
+        self.issue_token(&hex::encode(rand::random::<[u8; 6]>()), name, role).await
     }
 
-    /// The live token that an `Authorization` header names.
-    pub async fn authenticate(&self, header: Option<&str>) -> sqlx::Result<Option<Token>> {
-        let Some((_, secret)) =
-            header.and_then(|h| h.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        else {
-            return Ok(None);
-        };
-        let query =
-            sqlx::query("SELECT * FROM tokens WHERE secret_hash = ? AND revoked_at IS NULL").bind(hash(secret.trim()));
+    /// Gives the token with this id a new secret, so that it keeps its sessions and leases.
+    pub async fn issue_token(&self, id: &str, name: &str, role: Role) -> sqlx::Result<(Token, String)> {
+        let secret = format!("wl_{}", hex::encode(rand::random::<[u8; 32]>()));
+        let mut transaction = self.begin().await?;
+        let query = sqlx::query(
+            "INSERT INTO tokens (id, name, role, secret_hash, created_at) VALUES (?, ?, ?, ?, ?)
+             ON CONFLICT (id) DO UPDATE SET secret_hash = excluded.secret_hash, revoked_at = NULL RETURNING *",
+        );
+        let query = query.bind(id).bind(name).bind(role.to_string()).bind(hash(&secret)).bind(now());
+        let token =
+            Token::from_row(query.fetch_all(&mut *transaction).await?.first().ok_or(sqlx::Error::RowNotFound)?)?;
+        audit(&mut transaction, None, "create_token", id, format!("{role} {name}").trim_end()).await?;
+        transaction.commit().await.map(|()| (token, secret))
+    }
+
+    /// The live token that has this secret.
+    pub(crate) async fn authenticate(&self, secret: Option<&str>) -> sqlx::Result<Option<Token>> {
+        let Some(secret) = secret else { return Ok(None) };
+        let query = sqlx::query("SELECT * FROM tokens WHERE secret_hash = ? AND revoked_at IS NULL").bind(hash(secret));
         query.fetch_optional(&self.readers).await?.as_ref().map(Token::from_row).transpose()
     }
 
@@ -69,6 +75,16 @@ impl Store {
     pub async fn revoke_token(&self, id: &str) -> sqlx::Result<bool> {
         let query =
             sqlx::query("UPDATE tokens SET revoked_at = ? WHERE id = ? AND revoked_at IS NULL").bind(now()).bind(id);
-        Ok(query.execute(&self.writer).await?.rows_affected() > 0)
+        let mut transaction = self.begin().await?;
+        if query.execute(&mut *transaction).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+        audit(&mut transaction, None, "revoke_token", id, "").await?;
+        transaction.commit().await.map(|()| true)
+    }
+
+    pub(crate) async fn tokens_revoked_since(&self, millis: i64) -> sqlx::Result<HashSet<String>> {
+        let query = sqlx::query_scalar("SELECT id FROM tokens WHERE revoked_at >= ?").bind(millis);
+        Ok(query.fetch_all(&self.readers).await?.into_iter().collect())
     }
 }

@@ -145,6 +145,7 @@ impl Session {
         }
         let outcome = lost.unwrap_or(State::Reported(results));
         self.running.push(Running { attempt: self.history.attempts.len(), node, ends_at, outcome });
-        self.history.attempts.push(Attempt { block, node: Some(self.nodes[node].clone()), state: State::Running });
+        let (node, start_seconds) = (Some(self.nodes[node].clone()), self.history.clocks.run_seconds);
+        self.history.attempts.push(Attempt { block, node, state: State::Running, start_seconds });
     }
 }

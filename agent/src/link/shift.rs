@@ -1,0 +1,63 @@
+//! When an agent stops.
+
+use std::future::pending;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use super::Link;
+
+/// For the server to hear that the agent is draining, and for a block that was already on its way.
+const NOTICE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Shift {
+    /// Asks the agent to stop.
+    pub stop: CancellationToken,
+    /// How long its blocks may then take to finish.
+    pub drain_timeout: Option<Duration>,
+    /// When it stops, finished or not.
+    pub ends_at: Option<Instant>,
+    /// It stops once it has had nothing to do for this long.
+    pub idle_timeout: Option<Duration>,
+}
+
+async fn if_given<T, F: Future<Output = ()>>(setting: Option<T>, wait: impl FnOnce(T) -> F) {
+    match setting {
+        Some(setting) => wait(setting).await,
+        None => pending().await,
+    }
+}
+
+impl Link {
+    pub(super) async fn await_end_of(&self, shift: &Shift) {
+        let when_asked = async {
+            shift.stop.cancelled().await;
+            if let Some(timeout) = shift.drain_timeout {
+                tracing::info!("draining: running blocks have {} to finish", humantime::format_duration(timeout));
+                drop(tokio::time::timeout(timeout, self.drain()).await);
+            }
+        };
+        let when_idle = if_given(shift.idle_timeout, async |timeout| {
+            let mut held = self.held.subscribe();
+            loop {
+                drop(held.wait_for(|held| held.is_empty()).await);
+                if tokio::time::timeout(timeout, held.changed()).await.is_err() {
+                    tracing::info!("exiting, after {} without work", humantime::format_duration(timeout));
+                    return self.drain().await;
+                }
+            }
+        });
+        tokio::select! {
+            () = when_asked => {}
+            () = when_idle => {}
+            () = if_given(shift.ends_at, |end| tokio::time::sleep_until(end.into())) => tracing::info!("exiting, since its time is up"),
+        }
+    }
+
+    async fn drain(&self) {
+        self.state.send_modify(|state| state.heartbeat.is_draining = true);
+        tokio::time::sleep(NOTICE).await;
+        drop(self.held.subscribe().wait_for(|held| held.is_empty()).await);
+    }
+}

@@ -1,0 +1,90 @@
+//! `logs`: what a session's engines printed.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use warmlap_core::api::{Session, Status};
+
+use crate::client::Client;
+use crate::exit::bad_input;
+use crate::options::Remote;
+use crate::{render, watch};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Logs {
+    id: String,
+    /// One job's number [default: the latest, and with --follow those after it]
+    #[arg(long, value_name = "N")]
+    job: Option<u32>,
+    /// Go on until the job or the session has finished
+    #[arg(long, short)]
+    follow: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Default)]
+struct Reader {
+    /// By job: how much of its log has been printed, or `None` once that is all of it.
+    offsets: BTreeMap<u32, Option<usize>>,
+    /// The jobs that have ended, by number, with their names.
+    ended: BTreeMap<u32, String>,
+    revision: Option<u32>,
+    first: Option<u32>,
+    printing: Option<u32>,
+}
+
+impl Logs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (client, mut reader) = (Client::remote(&self.remote)?, Reader { first: self.job, ..Reader::default() });
+        let mut heard_at = Instant::now();
+        loop {
+            match self.read_on(&client, &mut reader).await {
+                Ok(session) if !self.follow || session.status == Status::Finished => break,
+                Ok(_) if self.job.is_some_and(|job| reader.ended.contains_key(&job)) => break,
+                Ok(_) => heard_at = Instant::now(),
+                Err(error) if reader.revision.is_some() && watch::is_passing_outage(&error, heard_at) => {}
+                Err(error) => return Err(error),
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        match (reader.printing, self.job) {
+            (None, Some(job)) => {
+                Err(bad_input(format!("job {job} has no log; `warmlap report {} --json` lists the jobs", self.id)))
+            }
+            (None, None) => Err(bad_input("no engine of this session has printed anything")),
+            _ => Ok(()),
+        }
+    }
+
+    async fn read_on(&self, client: &Client, reader: &mut Reader) -> anyhow::Result<Session> {
+        let session = client.session(&self.id).await?;
+        if reader.revision != Some(session.revision) {
+            reader.ended =
+                client.report(&self.id).await?.evidence.jobs.into_iter().map(|job| (job.number, job.name)).collect();
+            reader.revision = Some(session.revision);
+        }
+        let mut jobs = reader.ended.clone();
+        jobs.extend(session.jobs.iter().map(|job| (job.number, job.name.clone())));
+        let latest = session.job.as_ref().map(|job| job.number).or(jobs.keys().last().copied());
+        let first = *reader.first.get_or_insert(latest.unwrap_or(1));
+        for (&number, name) in jobs.range(first..=self.job.unwrap_or(u32::MAX)) {
+            let Some(offset) = *reader.offsets.entry(number).or_insert(Some(0)) else { continue };
+            let (has_ended, mut bytes) =
+                (reader.ended.contains_key(&number), client.log(&self.id, number, offset).await?);
+            if !has_ended {
+                bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+            }
+            reader.offsets.insert(number, (!has_ended).then_some(offset + bytes.len()));
+            if !bytes.is_empty() {
+                if reader.printing.replace(number) != Some(number) {
+                    render::say(format_args!("==> job {number}: {name}"));
+                }
+                render::print(&String::from_utf8_lossy(&bytes))?;
+            }
+        }
+        Ok(session)
+    }
+}

@@ -1,0 +1,68 @@
+//! The changes that a session's spec may take after it was submitted: a new budget, and more variants.
+
+use super::file::VariantFile;
+use super::{Budget, Kind, Spec, SpecFile, ideas};
+use crate::api::BudgetChange;
+use crate::document::{Problem, Within};
+use crate::engine::{Catalog, Facts};
+use crate::launch::Dialect;
+use crate::planner::StopReason;
+
+impl Budget {
+    /// The budget with which a session goes on. `stop` is why it had finished, if it had.
+    pub fn changed(&self, change: &BudgetChange, stop: Option<StopReason>) -> Result<Self, Problem> {
+        let new = Self {
+            time: change.time.unwrap_or(self.time),
+            boots: change.boots.or(self.boots),
+            trials: change.trials.or(self.trials),
+            gpu_hours: change.gpu_hours.or(self.gpu_hours),
+            queue: change.queue.unwrap_or(self.queue),
+        };
+        new.check().within("budget")?;
+        let (key, has_grown) = match stop {
+            Some(StopReason::TimeExhausted) => ("budget.time", new.time > self.time),
+            Some(StopReason::BootsExhausted) => ("budget.boots", new.boots > self.boots),
+            Some(StopReason::TrialsExhausted) => ("budget.trials", new.trials > self.trials),
+            Some(StopReason::GpuHoursExhausted) => ("budget.gpu_hours", new.gpu_hours > self.gpu_hours),
+            _ => return Ok(new),
+        };
+        has_grown.then_some(new).ok_or_else(|| Problem::at(key, "this budget ended the session; give a larger total"))
+    }
+
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        let amounts = [
+            ("boots", self.boots.map(f64::from)),
+            ("trials", self.trials.map(f64::from)),
+            ("gpu_hours", self.gpu_hours),
+        ];
+        let wrong = amounts.iter().find(|(_, amount)| !amount.is_none_or(|amount| amount > 0.0));
+        wrong.map_or(Ok(()), |(key, _)| Err(Problem::at(key, "out of range; give a number above zero")))
+    }
+}
+
+impl Spec {
+    /// Checks a variant as if it had been listed from the start, and returns its name.
+    pub fn add_variant(&mut self, variant: &VariantFile, catalog: &Catalog) -> Result<String, Problem> {
+        if self.kind != Kind::Tune {
+            return Err(Problem::new(format!("a `{}` session takes no further variants; submit another", self.kind)));
+        }
+        let reader = ideas::Reader {
+            dialect: Dialect::new(&self.engine),
+            catalog,
+            facts: Facts { workload: Some(&self.workload), ..Facts::default() },
+            baseline: &self.baseline,
+            file: &SpecFile { secrets: self.secrets.clone(), gpus: self.gpus, ..SpecFile::default() },
+        };
+        let mut listed = ideas::Listed { ideas: self.ideas.clone(), ..ideas::Listed::default() };
+        let name = reader.read_one(variant, &mut listed)?;
+        if self.playbook && self.engine.playbook.contains_key(&name) {
+            return Err(Problem::at("name", "the engine's playbook has an idea of this name; choose another"));
+        }
+        listed.secrets.retain(|secret| !self.secrets.contains(secret));
+        super::resolve::check_secrets(&listed.secrets).within("command")?;
+        self.ideas = listed.ideas;
+        self.secrets.extend(listed.secrets);
+        self.warnings.extend(listed.warnings);
+        Ok(name)
+    }
+}

@@ -1,0 +1,55 @@
+//! The dashboard's files, which hold no data and need no token, and signing in and out.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use warmlap_core::api::Caller;
+
+use super::error::ApiError;
+use super::{Shared, auth};
+use crate::{App, Token};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+const COOKIE_SECONDS: u32 = 30 * 24 * 3600;
+
+pub fn router() -> Router<Arc<App>> {
+    Router::new()
+        .route("/", get(async || file("index.html")))
+        .route("/assets/{*path}", get(async |Path(path): Path<String>| file(&path)))
+}
+
+fn file(path: &str) -> Result<Response, ApiError> {
+    let asset = warmlap_web::asset(path)
+        .ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "the dashboard has no such file"))?;
+    let headers = [
+        (header::CONTENT_TYPE, asset.media_type),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CACHE_CONTROL, "no-cache"),
+        (header::REFERRER_POLICY, "no-referrer"),
+    ];
+    Ok((headers, asset.content).into_response())
+}
+
+pub async fn me(State(app): Shared, Extension(token): Extension<Token>) -> Json<Caller> {
+    Json(Caller { name: token.shown().to_owned(), role: token.role, embedded: app.options.is_embedded })
+}
+
+fn set_cookie(app: &App, headers: &HeaderMap, secret: &str, seconds: u32) -> [(header::HeaderName, String); 1] {
+    let is_tls = app.options.tls.is_some() || headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
+    let (name, secure) = (auth::cookie_name(app), if is_tls { "; Secure" } else { "" });
+    [(header::SET_COOKIE, format!("{name}={secret}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}"))]
+}
+
+pub async fn sign_in(app: Shared, token: Extension<Token>, headers: HeaderMap) -> impl IntoResponse {
+    (set_cookie(&app, &headers, auth::secret(&app, &headers).unwrap_or_default(), COOKIE_SECONDS), me(app, token).await)
+}
+
+pub async fn sign_out(app: Shared, token: Extension<Token>, headers: HeaderMap) -> impl IntoResponse {
+    (set_cookie(&app, &headers, "", 0), me(app, token).await)
+}

@@ -1,0 +1,52 @@
+//! A job's log and records, which are files beside the database.
+
+use std::io::SeekFrom;
+
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::io::AsyncSeekExt;
+use tokio_util::io::ReaderStream;
+use warmlap_proto::MAX_LOG_BYTES;
+
+use super::Shared;
+use super::error::ApiError;
+use super::sessions::Named;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct From {
+    /// The number of bytes that the client has already.
+    offset: Option<u64>,
+}
+
+type Job = Path<(String, u32)>;
+
+pub async fn log(
+    State(app): Shared,
+    Named(id, _): Named,
+    Path((_, job)): Job,
+    Query(from): Query<From>,
+) -> Result<Response, ApiError> {
+    send(&app.data.log(id, job, false), from).await
+}
+
+pub async fn records(
+    State(app): Shared,
+    Named(id, _): Named,
+    Path((_, job)): Job,
+    Query(from): Query<From>,
+) -> Result<Response, ApiError> {
+    send(&app.data.log(id, job, true), from).await
+}
+
+async fn send(path: &std::path::Path, from: From) -> Result<Response, ApiError> {
+    let missing = "that job has written none yet; the report lists the jobs under evidence.jobs";
+    let mut file = tokio::fs::File::open(path).await.map_err(|_| ApiError::new(StatusCode::NOT_FOUND, missing))?;
+    file.seek(SeekFrom::Start(from.offset.unwrap_or_default().min(MAX_LOG_BYTES))).await?;
+    let body = Body::from_stream(ReaderStream::with_capacity(file, 64 << 10));
+    Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body).into_response())
+}

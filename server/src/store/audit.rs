@@ -1,0 +1,67 @@
+//! Who did what, and the nodes that have been told to drain.
+
+use std::collections::BTreeSet;
+
+use sqlx::{QueryBuilder, SqliteConnection};
+use warmlap_core::api::{AuditEntry, Page};
+
+use super::{Store, Token, now, rfc3339};
+
+/// Without a token, it was done on the data folder itself.
+pub(super) async fn audit(
+    connection: &mut SqliteConnection,
+    by: Option<&Token>,
+    action: &str,
+    target: &str,
+    detail: &str,
+) -> sqlx::Result<()> {
+    let query = sqlx::query("INSERT INTO audit (at, token, action, target, detail) VALUES (?, ?, ?, ?, ?)");
+    let query = query.bind(now()).bind(by.map(|token| &token.id)).bind(action).bind(target).bind(detail);
+    query.execute(connection).await.map(drop)
+}
+
+impl Store {
+    /// The newest first.
+    pub(crate) async fn audit_trail(
+        &self,
+        target: Option<&str>,
+        after: Option<i64>,
+        limit: u32,
+    ) -> sqlx::Result<Page<AuditEntry>> {
+        let mut query = QueryBuilder::new(
+            "SELECT audit.id, at, token, name, action, target, detail FROM audit LEFT JOIN tokens ON tokens.id = token WHERE audit.id < ",
+        );
+        query.push_bind(after.unwrap_or(i64::MAX));
+        if let Some(target) = target {
+            query.push(" AND target = ").push_bind(target);
+        }
+        query.push(" ORDER BY audit.id DESC LIMIT ").push_bind(limit + 1);
+        let items = query.build_query_as().fetch_all(&self.readers).await?.into_iter().map(
+            |(id, at, token, token_name, action, target, detail)| AuditEntry {
+                id,
+                at: rfc3339(at),
+                token,
+                token_name,
+                action,
+                target,
+                detail,
+            },
+        );
+        Ok(Page::of(items.collect(), limit, |entry| entry.id.to_string()))
+    }
+
+    pub(crate) async fn drained_nodes(&self) -> sqlx::Result<BTreeSet<String>> {
+        Ok(sqlx::query_scalar("SELECT name FROM drained_nodes").fetch_all(&self.readers).await?.into_iter().collect())
+    }
+
+    pub(crate) async fn set_drained(&self, node: &str, is_drained: bool, by: &Token) -> sqlx::Result<()> {
+        let (sql, action) = match is_drained {
+            true => ("INSERT OR IGNORE INTO drained_nodes VALUES (?)", "drain"),
+            false => ("DELETE FROM drained_nodes WHERE name = ?", "undrain"),
+        };
+        let mut transaction = self.begin().await?;
+        sqlx::query(sql).bind(node).execute(&mut *transaction).await?;
+        audit(&mut transaction, Some(by), action, node, "").await?;
+        transaction.commit().await
+    }
+}

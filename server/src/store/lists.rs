@@ -1,0 +1,98 @@
+//! Sessions and their events as the API shows them. None of it reads a spec or a result, so it is quick at any size.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::sqlite::SqliteRow;
+use sqlx::types::Json;
+use sqlx::{QueryBuilder, Row};
+use uuid::Uuid;
+use warmlap_core::api::{Event, Page, Session, Status, Summary};
+use warmlap_core::planner::{Stop, Verdict};
+
+use super::{Store, parse_word, rfc3339};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filter {
+    pub status: Option<Status>,
+    /// Of finished sessions.
+    pub verdict: Option<Verdict>,
+    /// `KEY=VALUE`.
+    pub label: Option<String>,
+    /// A part of the name or of the id.
+    pub q: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<Uuid>,
+    /// 20 unless given, and at most 100.
+    pub limit: Option<u32>,
+}
+
+const SELECT: &str = "SELECT sessions.*, iif(tokens.name = '', tokens.id, tokens.name) AS owner
+                      FROM sessions JOIN tokens ON tokens.id = submitted_by";
+
+fn view(row: &SqliteRow) -> sqlx::Result<Session> {
+    let time = |column| row.try_get::<Option<i64>, _>(column).map(|millis| millis.map(rfc3339));
+    let status = parse_word(row.try_get("status")?)?;
+    let stop = row.try_get::<Option<Json<Stop>>, _>("stop")?.filter(|_| status == Status::Finished);
+    let Json(mut summary): Json<Summary> = row.try_get("summary")?;
+    summary.spent.queued_seconds = row.try_get("queued_seconds")?;
+    summary.spent.run_seconds = row.try_get("run_seconds")?;
+    Ok(Session {
+        id: row.try_get("id")?,
+        status,
+        summary,
+        waiting_reason: None,
+        job: None,
+        jobs: Vec::new(),
+        submitted_by: row.try_get("owner")?,
+        created_at: rfc3339(row.try_get("created_at")?),
+        started_at: time("started_at")?,
+        finished_at: time("finished_at")?,
+        last_progress_at: rfc3339(row.try_get("last_progress_at")?),
+        stop_reason: stop.as_ref().map(|stop| stop.reason),
+        stop_detail: stop.map(|stop| stop.0.detail),
+        revision: row.try_get("revision")?,
+    })
+}
+
+impl Store {
+    pub async fn view(&self, id: Uuid) -> sqlx::Result<Option<Session>> {
+        let mut query = QueryBuilder::new(SELECT);
+        query.push(" WHERE sessions.id = ").push_bind(id.to_string());
+        query.build().fetch_optional(&self.readers).await?.as_ref().map(view).transpose()
+    }
+
+    /// The newest first.
+    pub async fn list(&self, filter: &Filter) -> sqlx::Result<Page<Session>> {
+        let (limit, mut query) = (filter.limit.unwrap_or(20).clamp(1, 100), QueryBuilder::new(SELECT));
+        // Ordered by the column of whichever index is walked, so that a page never needs a sort.
+        let id = if filter.label.is_some() { "session_id" } else { "sessions.id" };
+        if let Some(label) = &filter.label {
+            query.push(" JOIN labels ON session_id = sessions.id AND label = ").push_bind(label);
+        }
+        query.push(format_args!(" WHERE {id} < ")).push_bind(filter.after.unwrap_or(Uuid::max()).to_string());
+        if let Some(status) = filter.status {
+            query.push(" AND status = ").push_bind(status.to_string());
+        }
+        if let Some(verdict) = filter.verdict {
+            query.push(" AND verdict = ").push_bind(verdict.to_string());
+        }
+        if let Some(part) = &filter.q {
+            query.push(" AND instr(lower(sessions.name) || ' ' || sessions.id, lower(").push_bind(part).push("))");
+        }
+        query.push(format_args!(" ORDER BY {id} DESC LIMIT ")).push_bind(limit + 1);
+        let items = query.build().fetch_all(&self.readers).await?.iter().map(view).collect::<sqlx::Result<_>>()?;
+        Ok(Page::of(items, limit, |session| session.id.clone()))
+    }
+
+    pub(crate) async fn events(&self, session: Uuid, after: u32) -> sqlx::Result<Vec<Event>> {
+        let query = sqlx::query_as(
+            "SELECT revision, at, kind, text FROM events WHERE session_id = ? AND revision > ? ORDER BY revision",
+        );
+        let rows: Vec<(u32, i64, String, String)> =
+            query.bind(session.to_string()).bind(after).fetch_all(&self.readers).await?;
+        rows.into_iter()
+            .map(|(id, at, kind, text)| Ok(Event { id, at: rfc3339(at), kind: parse_word(&kind)?, text }))
+            .collect()
+    }
+}
