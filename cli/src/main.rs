@@ -14,7 +14,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use warmlap_core::spec::{Kind, SpecFile, schema_of};
 
 use commands::{agent, bench, check, eval, fleet, logs, report, serve, sessions, token, tune, upkeep};
@@ -81,6 +81,11 @@ enum Command {
         #[arg(long)]
         openapi: bool,
     },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: std::path::PathBuf },
     /// Serve the simulated engine
     #[command(hide = true)]
     SimEngine(warmlap_sim::engine::Flags),
@@ -135,6 +140,12 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Prune(command) => command.run().await,
         Command::Schema { openapi: true } => render::print(&format!("{:#}\n", warmlap_server::openapi())),
         Command::Schema { openapi: false } => render::print(&format!("{:#}\n", schema_of::<SpecFile>().as_value())),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "warmlap", &mut script);
+            render::print(&String::from_utf8_lossy(&script))
+        }
+        Command::Man { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::SimEngine(flags) => warmlap_sim::engine::run(flags).await,
         Command::Keeper => unreachable!("the keeper runs without a runtime"),
     }

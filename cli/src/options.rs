@@ -1,6 +1,6 @@
 //! Options that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use warmlap_agent::{ContainerOptions, GpuOptions, Runtime, Selection, Server};
 use warmlap_core::launch::check_mount;
@@ -38,6 +38,13 @@ pub fn user_dir(variable: &str, under_home: &str) -> PathBuf {
     base.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(under_home)).join("warmlap")
 }
 
+pub fn read_secret(path: &Path) -> anyhow::Result<String> {
+    let text =
+        std::fs::read_to_string(path).map_err(|error| bad_input(format!("cannot read {}: {error}", path.display())))?;
+    let secret = Some(text.trim_start_matches('\u{FEFF}').trim()).filter(|secret| !secret.is_empty());
+    secret.map(str::to_owned).ok_or_else(|| bad_input(format!("{} is empty; put the secret in it", path.display())))
+}
+
 #[derive(clap::Args)]
 pub struct Remote {
     /// The server's address
@@ -45,7 +52,10 @@ pub struct Remote {
     pub server: String,
     /// From `warmlap token create`. Prefer the variable: other users can see a command line
     #[arg(long, env = "WARMLAP_TOKEN", global = true, hide_env_values = true)]
-    pub token: Option<String>,
+    token: Option<String>,
+    /// A file that holds the token
+    #[arg(long, env = "WARMLAP_TOKEN_FILE", global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
     /// A PEM certificate to trust for the server, in place of the system's
     #[arg(long, env = "WARMLAP_CA_CERT", global = true, value_name = "FILE")]
     ca_cert: Option<PathBuf>,
@@ -58,14 +68,22 @@ impl Remote {
         };
         Ok(Server {
             url: self.url(),
-            token: self.token()?.to_owned(),
+            token: self.token()?,
             ca_certificate: self.ca_cert.as_ref().map(read).transpose()?,
         })
     }
 
-    fn token(&self) -> anyhow::Result<&str> {
+    pub fn has_token(&self) -> bool {
+        self.token.is_some() || self.token_file.is_some()
+    }
+
+    fn token(&self) -> anyhow::Result<String> {
         let fix = "no token is set; run `warmlap token create --role ROLE` where the server keeps its data, and export it as WARMLAP_TOKEN";
-        self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()).ok_or_else(|| bad_input(fix))
+        let given = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
+        given.map_or_else(
+            || read_secret(self.token_file.as_ref().ok_or_else(|| bad_input(fix))?),
+            |token| Ok(token.to_owned()),
+        )
     }
 
     /// With a scheme, which people often leave out.

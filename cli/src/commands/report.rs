@@ -26,7 +26,7 @@ pub struct Report {
 
 impl Report {
     pub async fn run(self) -> anyhow::Result<()> {
-        let is_remote = self.remote.token.is_some();
+        let is_remote = self.remote.has_token();
         let is_local = self.id.is_some() || self.data.data_dir.is_some() || !is_remote;
         let saved = if is_local { self.saved().await? } else { None };
         let report: warmlap_core::report::Report = match (saved, &self.id) {

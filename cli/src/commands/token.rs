@@ -5,7 +5,7 @@ use warmlap_core::api::Role;
 use warmlap_server::{DataDir, Store};
 
 use crate::exit::bad_input;
-use crate::options::Data;
+use crate::options::{Data, read_secret};
 use crate::render::{Output, Table};
 
 #[derive(clap::Args)]
@@ -29,6 +29,15 @@ enum Action {
         #[arg(long, default_value = "")]
         name: String,
     },
+    /// Take a token that was made elsewhere, such as a Kubernetes secret. It replaces an earlier one of this name and role
+    Import {
+        /// It holds the token
+        file: std::path::PathBuf,
+        #[arg(long)]
+        role: Role,
+        #[arg(long)]
+        name: String,
+    },
     /// List the tokens that work
     List,
     /// Stop a token from working, at once
@@ -45,6 +54,10 @@ impl Token {
             Action::Create { role, name } => {
                 let (token, secret) = store.create_token(&name, role).await?;
                 self.output.print(&json!({"id": token.id, "role": role, "token": secret}), |_| secret.clone())
+            }
+            Action::Import { file, role, name } => {
+                let token = store.import_token(&name, role, &read_secret(&file)?).await.map_err(bad_input)?;
+                self.output.print(&token, |token| format!("imported as {}", token.id))
             }
             Action::List => self.output.print(&store.tokens().await?, |tokens| {
                 let mut table = Table::new(["id", "role", "name", "created"]);

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use anyhow::{bail, ensure};
 use serde::Serialize;
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
@@ -10,6 +11,8 @@ use warmlap_core::digest::Digest;
 
 use super::audit::audit;
 use super::{Store, now, parse_word, rfc3339};
+
+const SHORTEST_SECRET: usize = 32;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Token {
@@ -47,16 +50,40 @@ impl Store {
     /// Gives the token with this id a new secret, so that it keeps its sessions and leases.
     pub async fn issue_token(&self, id: &str, name: &str, role: Role) -> sqlx::Result<(Token, String)> {
         let secret = format!("wl_{}", hex::encode(rand::random::<[u8; 32]>()));
+        Ok((self.save_token(id, name, role, &secret).await?, secret))
+    }
+
+    /// Takes a secret that was made elsewhere. The token of this name and role gets it in place of any earlier one.
+    pub async fn import_token(&self, name: &str, role: Role, secret: &str) -> anyhow::Result<Token> {
+        ensure!(
+            secret.len() >= SHORTEST_SECRET
+                && secret.chars().all(|c| c.is_ascii_alphanumeric() || "-_+/=.".contains(c)),
+            "a token needs at least {SHORTEST_SECRET} random letters and digits; make one with `openssl rand -hex 32`"
+        );
+        let id = Digest::of(&(name, role)).hex()[..12].to_owned();
+        match sqlx::query("SELECT * FROM tokens WHERE secret_hash = ?")
+            .bind(hash(secret))
+            .fetch_optional(&self.readers)
+            .await?
+        {
+            None => Ok(self.save_token(&id, name, role, secret).await?),
+            // One that was revoked stays so.
+            Some(row) if row.try_get::<&str, _>("id")? == id => Ok(Token::from_row(&row)?),
+            Some(_) => bail!("another token has that secret; give each its own"),
+        }
+    }
+
+    async fn save_token(&self, id: &str, name: &str, role: Role, secret: &str) -> sqlx::Result<Token> {
         let mut transaction = self.begin().await?;
         let query = sqlx::query(
             "INSERT INTO tokens (id, name, role, secret_hash, created_at) VALUES (?, ?, ?, ?, ?)
              ON CONFLICT (id) DO UPDATE SET secret_hash = excluded.secret_hash, revoked_at = NULL RETURNING *",
         );
-        let query = query.bind(id).bind(name).bind(role.to_string()).bind(hash(&secret)).bind(now());
+        let query = query.bind(id).bind(name).bind(role.to_string()).bind(hash(secret)).bind(now());
         let token =
             Token::from_row(query.fetch_all(&mut *transaction).await?.first().ok_or(sqlx::Error::RowNotFound)?)?;
         audit(&mut transaction, None, "create_token", id, format!("{role} {name}").trim_end()).await?;
-        transaction.commit().await.map(|()| (token, secret))
+        transaction.commit().await.map(|()| token)
     }
 
     /// The live token that has this secret.
