@@ -1,0 +1,61 @@
+#!/bin/bash
+# Lends one node of a Slurm allocation to a warmlap server, until its time limit or until there is no work.
+#
+#   export WARMLAP_SERVER=https://warmlap.example.org:7070
+#   sbatch --gpus-per-node 8 --exclusive --time 8:00:00 agent.sbatch [options of warmlap agent]
+#
+# WARMLAP_AGENT_TOKEN_FILE  the agent's token (default: ~/.config/warmlap/agent.token)
+# WARMLAP_IDLE              how long to wait for work, or "never" to stay (default: 10m)
+# WARMLAP_MARGIN            seconds before the time limit at which to stop (default: 60)
+# WARMLAP_DATA_DIR          where agents keep their folders (default: ~/.local/state/warmlap)
+# WARMLAP_BIN               the binary (default: warmlap on the PATH)
+#
+#SBATCH --job-name=warmlap-agent
+#SBATCH --nodes=1
+#SBATCH --ntasks=1
+#SBATCH --output=warmlap-agent-%j.log
+#SBATCH --open-mode=append
+#SBATCH --requeue
+set -euo pipefail
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 2
+}
+
+warmlap=${WARMLAP_BIN:-warmlap} idle=${WARMLAP_IDLE:-10m} margin=${WARMLAP_MARGIN:-60}
+[[ -n ${SLURM_JOB_ID:-} ]] || die "this is a batch script; give it to sbatch"
+[[ -n ${WARMLAP_SERVER:-} ]] || die "export WARMLAP_SERVER, the server's URL, before sbatch"
+[[ $margin =~ ^(0|[1-9][0-9]*)$ ]] || die "WARMLAP_MARGIN is a number of seconds, like 60"
+((${SLURM_JOB_NUM_NODES:-1} == 1)) || die "an agent uses one node; for more, use --array in place of --nodes"
+command -v "$warmlap" >/dev/null || die "there is no $warmlap on this node; add it to the PATH, or set WARMLAP_BIN"
+
+# sbatch passes on the environment of whoever ran it, with the token that they submit sessions with.
+unset WARMLAP_TOKEN
+export WARMLAP_TOKEN_FILE=${WARMLAP_AGENT_TOKEN_FILE:-${XDG_CONFIG_HOME:-$HOME/.config}/warmlap/agent.token}
+
+node=${SLURMD_NODENAME:-$HOSTNAME}
+options=(--name "$node" --label "slurm_job=$SLURM_JOB_ID" --label "slurm_partition=${SLURM_JOB_PARTITION:-}")
+[[ $idle == never ]] || options+=(--exit-when-idle "$idle")
+
+# Slurm sets the variable from 23.02 on. A job without a limit may have no end time.
+# The last task of an array has the array's own id, under which squeue lists every task.
+end=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$SLURM_JOB_ID" --format '%A %e' |
+    awk -v job="$SLURM_JOB_ID" '$1 == job { print $2 }')}
+if [[ $end =~ ^[0-9]+$ ]]; then
+    ((end - margin > $(date +%s))) || die "the time limit is within WARMLAP_MARGIN ($margin s); ask for more --time"
+    options+=(--until $((end - margin)))
+fi
+
+# The first folder of this node that no other allocation holds. A later allocation finds its JIT caches there,
+# and any result that did not reach the server.
+folders=${WARMLAP_DATA_DIR:-${XDG_STATE_HOME:-$HOME/.local/state}/warmlap}/slurm
+mkdir -p "$folders"
+for ((slot = 1; ; slot++)); do
+    exec 9>"$folders/$node-$slot.lock"
+    flock --nonblock --conflict-exit-code 100 9 && break
+    (($? == 100)) || die "cannot lock a file in $folders; set WARMLAP_DATA_DIR to a local disk"
+done
+
+# No drain: scancel and preemption signal the engines too. The server gives their blocks to the next agent.
+exec "$warmlap" agent --data-dir "$folders/$node-$slot" "${options[@]}" "$@"
