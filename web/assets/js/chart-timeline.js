@@ -1,0 +1,126 @@
+// Where the time went: a lane for each node, and a bar for each stage of each job.
+
+/** @import {Drawing, Series, Spot} from './chart.js' */
+/** @import {Job, JobLink, Report, Session} from './types.js' */
+
+import { bottomAxis, marks } from './chart.js';
+import { svg } from './dom.js';
+import { duration } from './format.js';
+import { endOf, stagesOf } from './jobs.js';
+import { stageName } from './words.js';
+
+const [LANE, NAME] = [28, 18];
+
+/**
+ * Stages differ in height as well as in colour.
+ * @type {(Series & {height: number})[]}
+ */
+const STAGES = [
+  { label: 'Boot', shape: 'thin', look: 'boot', height: 8 },
+  { label: 'Warm-up', shape: 'medium', look: 'warmup', height: 13 },
+  { label: 'Eval', shape: 'medium', look: 'eval', height: 17 },
+  { label: 'Timed round', shape: 'block', look: 'timed', height: 22 },
+  { label: 'Other', shape: 'thin', look: 'other', height: 3 },
+];
+/** @type {Series} */
+const FAILED = { label: 'Failed', shape: 'cross', look: 'failed' };
+/** @type {Series} */
+const RUNNING = { label: 'Running now', shape: 'circle', look: 'trial hollow' };
+
+/**
+ * @typedef {object} Bar
+ * @property {number} number
+ * @property {string} node
+ * @property {number} start
+ * @property {number} end
+ * @property {[string, number][]} stages
+ * @property {Series} [endMark]
+ * @property {() => string[]} describe
+ */
+
+/**
+ * @param {Job} job
+ * @param {string} mode
+ * @returns {Bar}
+ */
+function endedBar(job, mode) {
+  const stages = stagesOf(job, mode);
+  const times = () => stages.filter(([, seconds]) => seconds >= 0.05).map(([stage, seconds]) => `${stageName(stage)} ${duration(seconds)}`);
+  return {
+    number: job.number, node: job.node ?? '', start: job.start_seconds, end: endOf(job), stages,
+    endMark: job.cause ? FAILED : undefined,
+    describe: () => [job.name, `Job ${job.number} · ${job.phase}`, times().join(' · '), job.cause ?? ''],
+  };
+}
+
+/**
+ * The server tells only the stage that a running job is in.
+ * @param {Session} session
+ * @returns {Bar[]}
+ */
+function runningBars({ jobs, spent: { run_seconds: now } }) {
+  return jobs.map(({ number, name, node, stage, stage_seconds: seconds, detail }) => ({
+    number, node, start: Math.max(0, now - seconds), end: now, stages: [[stage, Math.min(now, seconds)]], endMark: RUNNING,
+    describe: () => [name, `Job ${number} · ${stageName(stage)}`, detail],
+  }));
+}
+
+/**
+ * Jobs that shared a node at the same time get a lane each.
+ * @param {Bar[]} bars In the order that they began.
+ */
+function packLanes(bars) {
+  /** @type {Bar[][]} */
+  const lanes = [];
+  for (const bar of bars) {
+    // The agent times the stages and the server the starts, so neighbours may seem to overlap a little.
+    const lane = lanes.find((others) => others[others.length - 1].end <= bar.start + 1 + 0.02 * (bar.end - bar.start));
+    if (lane) lane.push(bar);
+    else lanes.push([bar]);
+  }
+  return lanes;
+}
+
+/**
+ * @param {Report} report
+ * @param {{session?: Session, latest: number, jobLink: JobLink}} view `latest` is how many jobs to show.
+ * @param {number} width
+ * @returns {Drawing | string}
+ */
+export function drawTimeline(report, { session, latest, jobLink }, width) {
+  const ended = report.evidence.jobs.map((job) => endedBar(job, report.measurement_mode));
+  const running = session ? runningBars(session).filter(({ number }) => ended.every((bar) => bar.number !== number)) : [];
+  const bars = [...ended, ...running].sort((a, b) => a.start - b.start).slice(-latest);
+  if (!bars.length) return 'No job has run.';
+
+  let bottom = 0;
+  const nodes = [...Map.groupBy(bars, ({ node }) => node)].sort(([a], [b]) => a.localeCompare(b)).map(([name, own]) => {
+    const [top, lanes] = [bottom, packLanes(own)];
+    bottom += NAME + lanes.length * LANE + 4;
+    return { name, top, placed: lanes.flatMap((lane, at) => lane.map((bar) => ({ ...bar, y: top + NAME + (at + 0.5) * LANE }))) };
+  });
+  const [start, end] = [bars.length < latest ? 0 : bars[0].start, bars.reduce((last, bar) => Math.max(last, bar.end), 1)];
+  const axis = bottomAxis({ title: 'Run time', domain: [start, end], isTime: true }, [8, width - 14], 0, bottom);
+
+  const [placed, paths] = [nodes.flatMap((node) => node.placed), STAGES.map(() => '')];
+  for (const bar of placed) {
+    let clock = bar.start;
+    for (const [stage, seconds] of bar.stages) {
+      const kind = STAGES.findIndex(({ look }) => look === stage || look === 'other');
+      const { height } = STAGES[kind];
+      paths[kind] += `M${axis.at(clock)} ${bar.y - height / 2}H${axis.at(clock + seconds)}v${height}H${axis.at(clock)}z`;
+      clock += seconds;
+    }
+  }
+  const endMarks = [FAILED, RUNNING].filter((series) => placed.some((bar) => bar.endMark === series));
+  /** @type {Spot[]} */
+  const spots = placed.map(({ start: from, end: to, y, describe, number }) =>
+    ({ x: axis.at((from + to) / 2), y, reach: (axis.at(to) - axis.at(from)) / 2, describe, href: jobLink(number) }));
+  const content = [
+    axis.content,
+    nodes.map(({ name, top }) => svg('text', { class: 'label', x: 8, y: top + 13 }, name)),
+    STAGES.map(({ look }, kind) => svg('path', { class: `mark ${look}`, d: paths[kind] })),
+    endMarks.map((series) => marks(series, placed.filter((bar) => bar.endMark === series).map((bar) => ({ x: axis.at(bar.end), y: bar.y })))),
+  ];
+  return { height: bottom + 40, content, spots, legend: [...STAGES, ...endMarks] };
+}

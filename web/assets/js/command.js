@@ -1,0 +1,94 @@
+// A launch as text, and the difference between two.
+
+/** @import {Launch} from './types.js' */
+/** @typedef {{sign: ' ' | '+' | '−', text: string}} DiffLine */
+
+import { h } from './dom.js';
+
+/**
+ * For reading only. What is copied is the server's own `command`.
+ * @param {string} token
+ */
+const quote = (token) => (/^[\w@%+=:,./{}-]+$/.test(token) ? token : `'${token.replaceAll("'", "'\\''")}'`);
+
+/**
+ * The parts that change as one: a variable, the program, a flag with its values, a line of a file.
+ * @param {Launch} launch
+ */
+function parts({ env, argv, image, mounts = [], instances, written_files: files = {} }) {
+  /** @type {string[]} */
+  const words = [];
+  for (const token of argv) {
+    if (!words.length || /^--?[a-z]/i.test(token)) words.push(quote(token));
+    else words[words.length - 1] += ` ${quote(token)}`;
+  }
+  return [
+    ...(image ? [`# image: ${image}`] : []),
+    ...mounts.map((mount) => `# mount: ${mount}`),
+    ...(instances && instances > 1 ? [`# instances: ${instances}`] : []),
+    ...Object.entries(files).flatMap(([name, text]) => text.trimEnd().split('\n').map((row) => `# ${name}: ${row}`)),
+    ...Object.entries(env).map(([name, value]) => `${name}=${quote(value)}`),
+    ...words,
+  ];
+}
+
+/**
+ * By the longest common subsequence of their parts.
+ * @param {Launch} from
+ * @param {Launch} to
+ */
+export function diffLaunches(from, to) {
+  const [old, fresh] = [parts(from), parts(to)];
+  const common = Array.from({ length: old.length + 1 }, () => new Uint32Array(fresh.length + 1));
+  for (let i = old.length - 1; i >= 0; i--) {
+    for (let j = fresh.length - 1; j >= 0; j--) {
+      common[i][j] = old[i] === fresh[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+    }
+  }
+  /** @type {DiffLine[]} */
+  const lines = [];
+  for (let [i, j] = [0, 0]; i < old.length || j < fresh.length;) {
+    if (old[i] === fresh[j]) {
+      lines.push({ sign: ' ', text: old[i++] });
+      j++;
+    } else if (j === fresh.length || (i < old.length && common[i + 1][j] >= common[i][j + 1])) lines.push({ sign: '−', text: old[i++] });
+    else lines.push({ sign: '+', text: fresh[j++] });
+  }
+  return lines;
+}
+
+/**
+ * Unchanged parts run together, so that the changes stand out even in a command of forty flags.
+ * @param {Launch} from
+ * @param {Launch} to
+ */
+export function commandDiff(from, to) {
+  /** @type {DiffLine[]} */
+  const lines = [];
+  for (const { sign, text } of diffLaunches(from, to)) {
+    const last = lines.at(-1);
+    if (sign === ' ' && last?.sign === ' ' && !last.text.startsWith('#')) last.text += ` ${text}`;
+    else lines.push({ sign, text });
+  }
+  return h('div', { class: 'diff' }, lines.map(({ sign, text }) =>
+    h(sign === '+' ? 'ins' : sign === '−' ? 'del' : 'div', {}, h('span', { class: 'sign' }, sign), h('span', {}, text))));
+}
+
+/**
+ * Each argument in a box of its own, exactly as the engine gets it.
+ * @param {Launch} launch
+ */
+export function launchTokens({ argv, env, image, mounts = [], instances, written_files: files = {} }) {
+  /** @param {string[]} tokens */
+  const boxes = (tokens) => tokens.length > 0 && h('ol', { class: 'tokens' }, tokens.map((token) => h('li', {}, token)));
+  /** @type {[string, import('./dom.js').Child][]} */
+  const rows = [
+    ['Arguments', boxes(argv)],
+    ['Environment', boxes(Object.entries(env).map(([name, value]) => `${name}=${value}`)) || 'Nothing is set'],
+    ['Image', image],
+    ['Mounts', boxes(mounts)],
+    ['Instances', instances],
+  ];
+  for (const [name, text] of Object.entries(files)) rows.push([name, h('pre', {}, text)]);
+  return rows;
+}

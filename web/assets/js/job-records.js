@@ -1,0 +1,112 @@
+// What a job's per-request and per-answer records show: latencies, and answers that changed.
+
+/** @import {JobDetail, JobRecord} from './types.js' */
+
+import { ifMissing, request } from './api.js';
+import { drawHistogram } from './chart-histogram.js';
+import { chart } from './chart.js';
+import { h, patch } from './dom.js';
+import { NOTHING, count, plain, share } from './format.js';
+import { sortableTable } from './table.js';
+import { badge, card, empty, select } from './widgets.js';
+
+const LATENCIES = /** @type {const} */ ([['ttft_ms', 'TTFT'], ['tpot_ms', 'TPOT'], ['e2el_ms', 'E2EL']]);
+
+/**
+ * @param {string} path The job's, in the API.
+ * @param {AbortSignal} signal
+ * @returns {Promise<JobRecord[]>}
+ */
+export async function fetchRecords(path, signal) {
+  const text = await request(`${path}/records`, { signal }, (response) => response.text()).catch(ifMissing(''));
+  // What follows the last line break is nothing, or a line that has only partly arrived.
+  return text.split('\n').slice(0, -1).flatMap((row) => {
+    try {
+      return JSON.parse(row);
+    } catch {
+      return [];
+    }
+  });
+}
+
+/**
+ * A record does not name its round, but each round numbers its requests from zero.
+ * @param {JobRecord[]} records
+ */
+function timedRounds(records) {
+  /** @type {JobRecord[][]} */
+  const rounds = [];
+  let previous = Infinity;
+  for (const record of records.filter(({ stage }) => stage === 'timed')) {
+    if ((record.index ?? 0) <= previous) rounds.push([]);
+    rounds[rounds.length - 1].push(record);
+    previous = record.index ?? 0;
+  }
+  return rounds;
+}
+
+/**
+ * @param {JobDetail} job
+ * @param {JobRecord[]} records
+ * @param {JobRecord[]} baselineRecords
+ */
+export function latencyCard(job, records, baselineRecords) {
+  const rounds = timedRounds(records);
+  if (!rounds.length) return null;
+  // The rounds of a sweep, or of a search for a rate, had other loads than the baseline's.
+  const baseline = job.phase === 'sweep' || job.ended?.rate_steps.length ? [] : (timedRounds(baselineRecords).at(-1) ?? []);
+  const choice = select('Round', rounds.map((round, at) => [String(at), `Round ${at + 1}, ${count(round.length, 'request')}`]), String(rounds.length - 1));
+  const charts = LATENCIES.map(([key, title]) => ({ key, title, ...chart(`Distribution of ${title}`) }));
+  function draw() {
+    for (const { key, title, update } of charts) {
+      const [own, others] = [rounds[Number(choice.value)], baseline].map((round) => round.flatMap((record) => record[key] ?? []));
+      update((width) => drawHistogram({ title, own, baseline: others }, width));
+    }
+  }
+  choice.onchange = draw;
+  draw();
+  return card('Latency', 'Time to the first token, per output token, and end to end, in the timed round.',
+    rounds.length > 1 && h('div', { class: 'corner' }, choice), h('div', { class: 'thirds' }, charts.map(({ node }) => node)));
+}
+
+/**
+ * Parity probes whose text changed, and questions that were marked otherwise than the baseline's.
+ * @param {JobDetail} job
+ * @param {JobRecord[]} records
+ * @param {JobRecord[]} baselineRecords
+ */
+function changedAnswers({ accuracy }, records, baselineRecords) {
+  /** @param {string} text */
+  const quoted = (text) => h('pre', { class: 'answer' }, text);
+  /** @param {JobRecord} answer */
+  const graded = ({ mark = '', extracted, reply = '' }) =>
+    [badge(mark === 'right' ? 'good' : 'bad', `${plain(mark)}: ${extracted ?? NOTHING}`), h('details', {}, h('summary', {}, 'Reply'), quoted(reply))];
+  const before = new Map(baselineRecords.filter(({ mark }) => mark).map((answer) => [answer.id, answer]));
+  const probes = (accuracy?.parity.changed ?? []).map(({ prompt, baseline, reply }) => () => [quoted(prompt), quoted(baseline), quoted(reply)]);
+  const questions = records.flatMap((answer) => {
+    const old = answer.mark ? before.get(answer.id) : undefined;
+    return old && old.mark !== answer.mark ? () => [`${answer.stage} ${answer.id}, expecting ${answer.expected}`, graded(old), graded(answer)] : [];
+  });
+  return [...probes, ...questions];
+}
+
+/**
+ * @param {JobDetail} job
+ * @param {JobRecord[]} records
+ * @param {JobRecord[]} baselineRecords
+ */
+export function answersCard(job, records, baselineRecords) {
+  const { accuracy } = job;
+  if (!accuracy) return null;
+  if (accuracy.task === 'none') return card('Answers', null, empty('Accuracy was not checked.'));
+  const changed = changedAnswers(job, records, baselineRecords);
+  /** @type {ReturnType<typeof sortableTable<(typeof changed)[number]>>} */
+  const list = sortableTable('', '');
+  if (changed.length) list.update(['Prompt', 'Baseline', 'This job'].map((title, at) => ({ title, look: 'wide', cell: (cells) => cells()[at] })), changed);
+  else patch(list.node, job.number !== job.baseline_job && h('p', { class: 'muted' }, 'No answer changed against the baseline.'));
+  return card('Answers', null,
+    h('div', { class: 'row' }, accuracy.passed ? badge('good', 'Gate passed') : badge('bad', 'Gate failed'), accuracy.reason),
+    accuracy.scores.map(({ name, score, ci95, questions }) =>
+      h('p', { class: 'muted' }, `${name}: ${share(score)}`, questions !== null && ` of ${count(questions, 'question')}`, ci95 && `, 95% interval ${share(ci95[0])} to ${share(ci95[1])}`)),
+    list.node);
+}

@@ -1,0 +1,43 @@
+// Trades a token for a cookie that no script can read.
+
+/** @import {Caller} from './types.js' */
+
+import { ApiError, hasStatus, post } from './api.js';
+import { h, replace } from './dom.js';
+import { errorNotice, field, setTitle } from './widgets.js';
+
+/**
+ * @param {string} token
+ * @returns {Promise<Caller>}
+ */
+export async function signIn(token) {
+  // `fetch` would refuse such a header in the same way as it reports a server that is down.
+  if (!/^[!-~]+$/.test(token)) throw new ApiError(401, 'That is not a token.');
+  return post('/sign-in', { headers: { Authorization: `Bearer ${token}` } }).catch((error) => {
+    throw hasStatus(error, 401) ? new ApiError(401, 'That token is unknown or revoked.') : error;
+  });
+}
+
+/**
+ * @param {HTMLElement} main
+ * @param {unknown} problem Why an earlier token did not work, if there was one.
+ * @param {(caller: Caller) => void} onSignedIn
+ */
+export function signInPage(main, problem, onSignedIn) {
+  const token = h('input', { type: 'password', required: true, autocomplete: 'off', placeholder: 'wl_…' });
+  const feedback = h('div', {}, problem ? errorNotice(problem) : null);
+  /** @param {SubmitEvent} event */
+  function onsubmit(event) {
+    event.preventDefault();
+    signIn(token.value.trim()).then(onSignedIn, (error) => replace(feedback, errorNotice(error)));
+  }
+  setTitle('Sign in');
+  replace(main, h('form', { class: 'card stack sign-in', onsubmit },
+    h('h1', {}, 'Sign in'),
+    field('Token', token),
+    feedback,
+    h('button', { class: 'primary' }, 'Sign in'),
+    h('p', { class: 'muted' }, 'On the server, ', h('code', {}, 'warmlap token create --role view'), ' prints one. For ',
+      h('code', {}, 'warmlap tune'), ', open the address that it printed.')));
+  token.focus();
+}

@@ -1,0 +1,90 @@
+// Every variant and every job of a report, to search and sort.
+
+/** @import {Column} from './table.js' */
+/** @import {Entry, Job, JobLink, Report} from './types.js' */
+
+import { h } from './dom.js';
+import { NOTHING, capital, duration, gain, metricTitle, number, plain, share } from './format.js';
+import { lengthOf } from './jobs.js';
+import { sortableTable } from './table.js';
+import { badge, card, icon, maybeLink, searchBox, tag } from './widgets.js';
+import { outcomeBadge } from './words.js';
+
+/**
+ * @template Row
+ * @param {{title: string, hint: string, order: string}} about
+ * @param {(report: Report) => {columns: Column<Row>[], rows: Row[]}} contentOf
+ * @param {(row: Row) => (string | null | undefined)[]} wordsOf
+ */
+function searchableCard({ title, hint, order }, contentOf, wordsOf) {
+  /** @type {ReturnType<typeof sortableTable<Row>>} */
+  const list = sortableTable(order, `No ${title.toLowerCase()} to show.`);
+  const search = searchBox(`Filter ${title.toLowerCase()}`);
+  /** @type {ReturnType<typeof contentOf>} */
+  let content = { columns: [], rows: [] };
+  function draw() {
+    const wanted = plain(search.value.trim().toLowerCase());
+    list.update(content.columns, content.rows.filter((row) => !wanted || plain(wordsOf(row).join(' ').toLowerCase()).includes(wanted)));
+  }
+  search.oninput = draw;
+  /** @param {Report} report */
+  function update(report) {
+    content = contentOf(report);
+    draw();
+  }
+  return { node: card(title, hint, h('div', { class: 'corner' }, search), list.node), update };
+}
+
+/** @param {Entry} entry */
+function accuracyCell({ accuracy }) {
+  if (!accuracy) return NOTHING;
+  if (accuracy.task === 'none') return 'Not checked';
+  return h('span', { title: accuracy.reason }, share(accuracy.score), ' ', icon(accuracy.passed ? 'good' : 'bad'), h('span', { class: 'unseen' }, accuracy.passed ? 'passed' : 'failed'));
+}
+
+/** @param {JobLink} jobLink */
+export function variantsCard(jobLink) {
+  /** @param {Report} report */
+  function contentOf({ variants, metric, candidate, verdict }) {
+    /** @param {Entry} entry */
+    const nameCell = ({ name, change, job, replay }) => [
+      maybeLink(job === null ? undefined : jobLink(job), name),
+      name === candidate?.name && tag(verdict === 'validated_win' ? 'Winner' : 'Candidate'),
+      replay && tag(capital(plain(replay))),
+      change !== name && h('small', { class: 'mono' }, change),
+    ];
+    /** @type {Column<Entry>[]} */
+    const columns = [
+      { title: 'Variant', look: 'wide', cell: nameCell, sortBy: (entry) => entry.name },
+      { title: 'Search gain', look: 'num', cell: (entry) => gain(entry.search_gain_pct), sortBy: (entry) => entry.search_gain_pct },
+      { title: metricTitle(metric), look: 'num', cell: (entry) => number(entry.metrics?.[metric]), sortBy: (entry) => entry.metrics?.[metric] },
+      { title: 'Accuracy', look: 'num', cell: accuracyCell, sortBy: (entry) => entry.accuracy?.score },
+      { title: 'Outcome', look: 'wide', cell: (entry) => [outcomeBadge(entry), entry.reason && h('small', {}, entry.reason)], sortBy: (entry) => entry.outcome },
+      { title: 'Source', cell: (entry) => plain(entry.source ?? NOTHING), sortBy: (entry) => entry.source },
+    ];
+    return { columns, rows: variants };
+  }
+  const about = { title: 'Variants', hint: 'A search gain chooses the candidate, and proves nothing.', order: 'Search gain' };
+  return searchableCard(about, contentOf, (entry) => [entry.name, entry.change, entry.outcome, entry.failure_class, entry.reason, entry.source]);
+}
+
+/** @param {JobLink} jobLink */
+export function jobsCard(jobLink) {
+  /** @param {Report} report */
+  function contentOf({ evidence, metric }) {
+    /** @param {Job} job */
+    const result = (job) => [job.failure_class ? badge('bad', capital(plain(job.failure_class))) : number(job.score), !job.counted && h('small', {}, 'Not counted')];
+    /** @type {Column<Job>[]} */
+    const columns = [
+      { title: 'Job', look: 'num', cell: (job) => job.number, sortBy: (job) => job.number },
+      { title: 'Launch, and why', look: 'wide', cell: (job) => [maybeLink(jobLink(job.number), job.name), h('small', {}, job.reason)], sortBy: (job) => job.name },
+      { title: 'Phase', cell: (job) => plain(job.phase), sortBy: (job) => job.phase },
+      { title: 'Node', look: 'short', cell: (job) => job.node, sortBy: (job) => job.node },
+      { title: 'Took', look: 'num', cell: (job) => duration(lengthOf(job)), sortBy: lengthOf },
+      { title: metricTitle(metric), look: 'num', cell: result, sortBy: (job) => job.score },
+    ];
+    return { columns, rows: evidence.jobs };
+  }
+  const about = { title: 'Jobs', hint: 'Each boot that has ended, with the planner’s reason for it.', order: 'Job' };
+  return searchableCard(about, contentOf, (job) => [job.name, job.phase, job.node, job.reason, job.failure_class]);
+}

@@ -1,0 +1,43 @@
+// The planner's decisions and the session's other events, the newest first.
+
+/** @import {SessionEvent} from './types.js' */
+
+import { h, patch } from './dom.js';
+import { capital, plain } from './format.js';
+import { button, card, empty, select } from './widgets.js';
+
+const PAGE = 50;
+
+export function activityCard() {
+  /** @type {SessionEvent[]} */
+  let events = [];
+  let shown = PAGE;
+  const filter = select('Events shown', [['planned', 'Decisions'], ['', 'All events']]);
+  const list = h('div', { class: 'events', tabindex: 0 });
+
+  /** @param {SessionEvent} event */
+  const item = ({ at, kind, text }) => h('li', {},
+    h('time', { datetime: at, title: new Date(at).toLocaleString() }, new Date(at).toLocaleTimeString([], { hourCycle: 'h23' })),
+    h('span', {}, !filter.value && h('strong', {}, `${capital(plain(kind))} `), text));
+
+  function showOlder() {
+    shown += 4 * PAGE;
+    draw();
+  }
+
+  function draw() {
+    const wanted = events.filter(({ kind }) => !filter.value || kind === filter.value);
+    patch(list,
+      wanted.length ? h('ol', {}, wanted.slice(-shown).reverse().map(item)) : empty('The planner has decided nothing yet.'),
+      wanted.length > shown && h('div', { class: 'more' }, button('Show older', showOlder)));
+  }
+  filter.onchange = draw;
+  draw();
+
+  /** @param {SessionEvent[]} news */
+  function add(news) {
+    events = events.concat(news);
+    draw();
+  }
+  return { node: card('Decisions', 'What the planner did, and why.', h('div', { class: 'corner' }, filter), list), add };
+}

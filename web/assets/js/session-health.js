@@ -1,0 +1,69 @@
+// Whether a session is getting on: its phase, what runs or why nothing does, and how much budget is left.
+
+/** @import {Report, RunningJob, Session} from './types.js' */
+
+import { h } from './dom.js';
+import { capital, duration, number, plain, spanSeconds, whole } from './format.js';
+import { jobUrl } from './routes.js';
+import { icon, meter, timeAgo } from './widgets.js';
+import { hasFailed, stageName } from './words.js';
+
+const PHASES = ['baseline', 'explore', 'validate', 'sweep'];
+
+/**
+ * Each limit that the session has, and how much of it is used.
+ * @param {Session} session
+ * @param {number} [trials] Only the report knows them.
+ */
+export function budgetUse({ budget, spent }, trials) {
+  /** @type {[string, number | undefined, number | null, (amount: number) => string][]} */
+  const limits = [
+    ['Time', spent.run_seconds, spanSeconds(budget.time), duration],
+    ['Boots', spent.boots, budget.boots, whole],
+    ['Trials', trials, budget.trials, whole],
+    ['GPU hours', spent.gpu_seconds / 3600, budget.gpu_hours, number],
+  ];
+  return limits.flatMap(([name, used, limit, show]) =>
+    (limit && used !== undefined ? { name, fraction: used / limit, text: `${show(used)} of ${show(limit)}` } : []));
+}
+
+/**
+ * @param {string} id The session's.
+ * @param {RunningJob} job
+ */
+export function runningJob(id, { number: job, name, stage, stage_seconds: seconds, detail }) {
+  const progress = `${stageName(stage)} for ${duration(Math.round(seconds))}${detail && `: ${detail}`}`;
+  return h('span', { class: 'running-job' }, h('a', { href: jobUrl(id, job) }, `Job ${job}, ${name}`), ' ', h('span', { class: 'muted' }, progress));
+}
+
+/** @param {Session} session */
+function activity(session) {
+  const { id, jobs, status, stop_reason: stop, waiting_reason: waiting } = session;
+  if (status === 'finished') {
+    return h('p', {}, icon(hasFailed(session) ? 'bad' : 'idle'), h('span', {}, h('strong', {}, `${capital(plain(stop ?? status))}: `), session.stop_detail));
+  }
+  return [
+    jobs.map((job) => h('p', {}, icon('busy'), h('strong', { class: 'short' }, job.node), runningJob(id, job))),
+    (waiting || !jobs.length) && h('p', {}, icon(status === 'paused' ? 'pause' : 'wait'), h('span', {}, capital(waiting ?? 'between jobs'))),
+  ];
+}
+
+/** @param {Session} session */
+function phases({ phase, kind }) {
+  const usual = kind === 'tune' ? PHASES : [];
+  const steps = phase === null || usual.includes(phase) ? usual : [phase, ...usual];
+  return phase !== null && h('ol', { class: 'phases', 'aria-label': 'Phase' }, steps.map((step) => h('li', { 'aria-current': step === phase && 'step' }, capital(plain(step)))));
+}
+
+/**
+ * @param {Session} session
+ * @param {Report} [report]
+ */
+export function healthPanel(session, report) {
+  const trials = report && [report.baseline, ...report.variants].filter((entry) => entry.job !== null).length;
+  const when = session.finished_at ? ['Finished ', timeAgo(session.finished_at)] : ['Last progress ', timeAgo(session.last_progress_at)];
+  return h('section', { class: 'card health', 'aria-label': 'Health' },
+    h('div', { class: 'now' }, h('div', { class: 'row' }, phases(session), h('small', {}, when)), activity(session)),
+    h('div', { class: 'budgets' }, budgetUse(session, trials).map(({ name, fraction, text }) =>
+      h('div', {}, h('small', {}, name), h('span', {}, text), meter(`${name} used`, fraction)))));
+}

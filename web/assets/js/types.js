@@ -1,0 +1,168 @@
+// The parts of the REST API's documents that the dashboard reads. `warmlap schema --openapi` has them in full.
+// Vocabularies are plain strings, since a newer server may use words that this code has never seen.
+
+/**
+ * @typedef {[number, number]} Interval
+ * @typedef {Record<string, number | null | undefined>} Metrics
+ * @typedef {{name: string, role: string, embedded: boolean}} Caller
+ * @typedef {{boots: number, gpu_seconds: number, queued_seconds: number, run_seconds: number}} Spent
+ * @typedef {{time: string, boots: number | null, trials: number | null, gpu_hours: number | null}} Budget
+ * @typedef {{number: number, name: string, node: string, stage: string, stage_seconds: number, detail: string}} RunningJob
+ * @typedef {{id: number, at: string, kind: string, text: string}} SessionEvent
+ */
+
+/**
+ * @template T
+ * @typedef {{items: T[], next: string | null}} Page
+ */
+
+/**
+ * What a session and its report both say.
+ * @typedef {object} Headline
+ * @property {string} id
+ * @property {string} name
+ * @property {string} kind
+ * @property {string} status
+ * @property {boolean} simulated
+ * @property {string} verdict
+ * @property {string | null} verdict_reason
+ * @property {number | null} gain_pct
+ * @property {Interval | null} gain_ci95_pct
+ * @property {string | null} stop_reason
+ * @property {string | null} stop_detail
+ * @property {Spent} spent
+ * @property {string[]} warnings
+ */
+
+/**
+ * @typedef {Headline & {
+ *   engine: string, model: string | null, phase: string | null, priority: number, budget: Budget,
+ *   labels: Record<string, string>, waiting_reason: string | null, jobs: RunningJob[], submitted_by: string,
+ *   created_at: string, finished_at: string | null, last_progress_at: string, revision: number,
+ * }} Session
+ *
+ * @typedef {Headline & {
+ *   metric: string, won_on: string | null, detectable_pct: number | null, noise_pct: number | null,
+ *   measurement_mode: string, sweep_exit_reason: string | null,
+ *   baseline: Entry, candidate: Entry | null, best: Entry, variants: Entry[], sweep: SweepPoint[], evidence: Evidence,
+ *   explanation: {changes: Effect[], left_out: Effect[], failing_regions: string[]},
+ *   pareto: {throughput_metric: string, latency_metric: string, front: ParetoPoint[]},
+ * }} Report
+ *
+ * @typedef {{
+ *   argv: string[], env: Record<string, string>, command: string, image?: string | null, mounts?: string[],
+ *   instances?: number | null, written_files?: Record<string, string>,
+ * }} Launch
+ *
+ * @typedef {Launch & {
+ *   name: string, source: string | null, change: string, outcome: string, reason: string | null,
+ *   failure_class: string | null, log_lines: string[], log_tail: string[], metrics: Metrics | null,
+ *   accuracy: Accuracy | null, search_gain_pct: number | null, job: number | null, replay?: string | null,
+ * }} Entry
+ *
+ * @typedef {{
+ *   task: string, passed: boolean, reason: string, score: number | null,
+ *   scores: {name: string, score: number, ci95: Interval | null, questions: number | null}[],
+ *   parity: {probes: number, agreeing: number, changed: {prompt: string, baseline: string, reply: string}[]},
+ * }} Accuracy
+ *
+ * @typedef {{
+ *   name: string, change: string, gain_pct: number, gain_ci95_pct: Interval, measured: boolean,
+ *   needed_because: string | null,
+ * }} Effect
+ *
+ * @typedef {{name: string, throughput: number, latency_ms: number, meets_slo: boolean}} ParetoPoint
+ *
+ * @typedef {{
+ *   concurrency: number, baseline: Metrics | null, best: Metrics | null, variants: Record<string, Metrics>,
+ *   errors: Record<string, string>,
+ * }} SweepPoint
+ *
+ * @typedef {{
+ *   spec: {budget: Budget, objective: {slo: Record<string, number>}, validation: {min_gain_pct: number}, seed: number},
+ *   engine: string, engine_version: string | null, image_digest: string | null, workload: Workload,
+ *   node: Machine | null, gpus: Gpu[], pairs: Pair[], jobs: Job[],
+ * }} Evidence
+ *
+ * @typedef {{
+ *   api: string, isl: {min: number, max: number}, osl: {min: number, max: number}, concurrency: number,
+ *   requests: number, dataset: {digest: string, path: string} | null, prefix: {tokens: number, groups: number} | null,
+ *   arrivals: string | {open?: {pace: string | {per_second?: number, trace?: number}}},
+ * }} Workload
+ *
+ * @typedef {{index: number, model: string, memory_mib: number}} Gpu
+ *
+ * @typedef {{
+ *   name: string, cpu: string, cores: number, gpus: Gpu[], driver: string | null, labels: Record<string, string>,
+ *   agent_version: string,
+ * }} Machine
+ *
+ * @typedef {{
+ *   candidate: string, node: string | null, first: string, baseline_metrics: Metrics | null,
+ *   candidate_metrics: Metrics | null, gain_pct: number,
+ * }} Pair
+ *
+ * @typedef {{samples: number, peak_memory_mib: number, mean_power_w: number | null, throttled_share: number | null}} Telemetry
+ *
+ * @typedef {{
+ *   number: number, name: string, phase: string, reason: string, node: string | null, gpus: number[],
+ *   counted: boolean, start_seconds: number, seconds: Record<string, number>, score: number | null,
+ *   failure_class: string | null, cause: string | null, telemetry: Telemetry[],
+ *   rate_steps: {rate: number, miss: string | null}[],
+ * }} Job
+ *
+ * @typedef {Launch & {
+ *   number: number, name: string, phase: string, reason: string, node: string | null, ended: Job | null,
+ *   metrics: Metrics | null, accuracy: Accuracy | null, baseline_job: number | null, warnings: string[],
+ *   failure: {class: string, cause: string, log_lines: string[]} | null,
+ * }} JobDetail
+ *
+ * @typedef {{
+ *   stage: string, index?: number, ttft_ms?: number | null, tpot_ms?: number | null, e2el_ms?: number | null,
+ *   id?: string, mark?: string, extracted?: string | null, expected?: string, reply?: string,
+ * }} JobRecord
+ *
+ * @typedef {{
+ *   id: string, node: Machine, state: string, reason: string | null, quarantined: Record<string, string>,
+ *   silent_seconds: number, seconds_left: number | null,
+ *   blocks: {session: string, session_name: string, gpus: number, exclusive: boolean, job: RunningJob | null}[],
+ * }} Agent
+ *
+ * @typedef {Launch & {name: string, source: string | null, change: string, gpus: number | null, cause: string | null}} CheckedLaunch
+ *
+ * @typedef {{
+ *   name: string, engine: string, workload: Workload, baseline: CheckedLaunch, variants: CheckedLaunch[],
+ *   warnings: string[],
+ *   forecast: {
+ *     assumed: {boot: string, round: string}, boots: number, search_boots: number, validation_boots: number,
+ *     sweep_boots: number,
+ *   },
+ * }} Check
+ *
+ * @typedef {{change: string, kind: string, gain_pct: number | null, reason: string | null}} Finding
+ *
+ * @typedef {{
+ *   id: string, session: string | null, created_at: string, simulated: boolean, findings: Finding[],
+ *   key: {
+ *     model: string | null, architecture: string | null, engine: string | null, engine_version: string | null,
+ *     hardware: string | null, gpus: number | null, workload: string | null, metric: string | null,
+ *   },
+ * }} Recipe
+ */
+
+/**
+ * One visit to a page.
+ * @typedef {object} Visit
+ * @property {HTMLElement} main Where the page draws itself.
+ * @property {string[]} params What the route's pattern captured.
+ * @property {URLSearchParams} query
+ * @property {Caller} caller
+ * @property {AbortSignal} signal Aborted when the reader leaves.
+ */
+
+/**
+ * Where a job's page is. A standalone report has no such pages.
+ * @typedef {(number: number) => string | undefined} JobLink
+ */
+
+export {};

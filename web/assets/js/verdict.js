@@ -1,0 +1,106 @@
+// What a session found, in a sentence, and the grounds for believing it.
+
+/** @import {Report} from './types.js' */
+/** @import {Tone} from './widgets.js' */
+
+import { h } from './dom.js';
+import { capital, count, gain, interval, isLatency, metricName, metricValue, plain } from './format.js';
+import { badge, icon } from './widgets.js';
+import { hasFailed, seeksVerdict, verdictTerm } from './words.js';
+
+/** @param {Report} report */
+export const candidatePairs = ({ evidence, candidate }) => evidence.pairs.filter((pair) => pair.candidate === candidate?.name);
+
+/** @param {Report} report */
+function effect({ metric, gain_pct: percent }) {
+  const hasRisen = (percent ?? 0) >= 0 !== isLatency(metric);
+  return `${hasRisen ? 'raises' : 'lowers'} ${metricName(metric)} by ${Math.abs(percent ?? 0).toFixed(1)}%`;
+}
+
+/** @param {Report} report */
+function unvalidatedSentence(report) {
+  const { candidate, baseline, status } = report;
+  const searched = candidate?.search_gain_pct;
+  const lead = typeof searched === 'number' && `The search’s leader showed ${gain(searched)}, which proves nothing`;
+  if (hasFailed(report)) return `The session failed before it could prove anything (${plain(report.stop_reason ?? '')}).`;
+  if (!seeksVerdict(report)) return `A ${plain(report.kind)} measures, and gives no verdict.`;
+  if (status === 'finished') {
+    if (report.verdict_reason === 'no_candidate') return 'Nothing that was tried beat the baseline, so there was nothing to validate.';
+    const why = report.verdict_reason === 'no_budget' ? 'The budget had no room for validation.' : 'The session stopped before validation decided.';
+    return lead ? `${why} ${lead}.` : why;
+  }
+  if (candidatePairs(report).length) return 'The candidate is being validated against the baseline on fresh boots.';
+  if (lead) return `${lead} until it is validated.`;
+  return baseline.metrics ? 'The baseline is measured, and nothing has beaten it so far.' : 'Nothing has been measured yet.';
+}
+
+/** @param {Report} report */
+export function verdictSentence(report) {
+  if (report.verdict === 'unvalidated') return unvalidatedSentence(report);
+  if (report.verdict === 'validated_win') {
+    return report.won_on === 'slo' ? `The new command meets the SLOs that the baseline misses, and ${effect(report)}.` : `The new command ${effect(report)}.`;
+  }
+  switch (report.verdict_reason) {
+    case 'no_gain': return 'On fresh boots the candidate gained nothing worth having. Keep the baseline.';
+    case 'inconclusive': return 'Fresh boots could not tell the candidate from the baseline. Keep the baseline.';
+    case 'regression': return `The candidate is worse: it ${effect(report)}. Keep the baseline.`;
+    case 'accuracy': return 'The candidate gets answers wrong, so its speed does not count. Keep the baseline.';
+    case 'slo': return 'The candidate misses an SLO on fresh boots. Keep the baseline.';
+    case 'launch_failed': return 'The candidate failed on a fresh boot. Keep the baseline.';
+    case 'not_engaged': return 'The candidate’s log never showed that its change took effect. Keep the baseline.';
+    case 'unusable_data': return 'The baseline failed in validation, so nothing could be compared.';
+    default: return `${capital(plain(report.verdict))}${report.verdict_reason ? `: ${plain(report.verdict_reason)}` : ''}.`;
+  }
+}
+
+/**
+ * @param {Report} report
+ * @returns {[Tone, string, string][]}
+ */
+function grounds(report) {
+  const { gain_ci95_pct: bounds, detectable_pct: detectable, candidate } = report;
+  const [pairs, accuracy] = [candidatePairs(report).length, (candidate ?? report.baseline).accuracy];
+  const pending = report.status === 'finished' ? 'idle' : 'wait';
+  /** @type {[Tone, string, string][]} */
+  const rows = [];
+  if (pairs) rows.push([pairs > 1 ? 'good' : 'warn', `${count(pairs, 'pair')} of fresh boots`, 'Baseline and candidate on the same GPUs']);
+  else rows.push([pending, 'No pair of fresh boots', 'Only validation can show a gain']);
+
+  if (bounds?.[0] !== undefined && bounds[0] > 0) rows.push(['good', 'The interval is above zero', `95%: ${interval(bounds)}`]);
+  else if (bounds && bounds[1] < 0) rows.push(['bad', 'The interval is below zero', `95%: ${interval(bounds)}`]);
+  else if (bounds) rows.push(['warn', 'The interval includes zero', detectable ? `An effect under ${gain(detectable).slice(1)} could have been missed` : interval(bounds)]);
+  else if (report.gain_pct !== null) rows.push(['warn', 'There is no interval', 'One pair has no spread']);
+
+  if (accuracy?.task === 'none') rows.push(['warn', 'Accuracy was not checked', 'The spec turned the gate off']);
+  else if (!accuracy) rows.push([pending, 'No answers checked', 'Speed without a passed gate is no result']);
+  else if (!accuracy.passed) rows.push(['bad', 'The accuracy gate failed', accuracy.reason]);
+  else rows.push(['good', candidate ? 'The answers held' : 'The baseline’s answers are sound', accuracy.reason]);
+
+  if (candidate?.reason && candidate.outcome !== 'accuracy_rejected' && candidate.outcome !== 'skipped') rows.push(['bad', capital(plain(candidate.outcome)), candidate.reason]);
+  if (report.simulated) rows.push(['warn', 'Simulated engine', 'These numbers say nothing about a real one']);
+  return rows;
+}
+
+/** @param {Report} report */
+export function verdictSummary(report) {
+  const { metric, baseline, candidate, gain_pct: percent } = report;
+  const [tone, label] = verdictTerm(report);
+  // A gain that failed the gate is no result, and must not be the largest thing on the page.
+  const hasGain = percent !== null && (report.verdict !== 'flagged' || report.verdict_reason === 'regression');
+  const [before, after] = [baseline, candidate].map((entry) => entry?.metrics?.[metric]);
+  return h('div', { class: `finding ${tone}` },
+    badge(tone, label),
+    hasGain && h('p', { class: 'figure' }, h('strong', {}, gain(percent)),
+      report.gain_ci95_pct && h('span', { class: 'muted' }, `95% interval ${interval(report.gain_ci95_pct)}`)),
+    h('p', { class: 'sentence' }, verdictSentence(report)),
+    typeof before === 'number' && h('p', { class: 'muted' },
+      hasGain ? `${metricValue(metric, before)} → ${metricValue(metric, after)}` : `Baseline ${metricName(metric)}: ${metricValue(metric, before)}`));
+}
+
+/** @param {Report} report */
+export function verdictPanel(report) {
+  return h('section', { class: `card verdict ${verdictTerm(report)[0]}`, 'aria-label': 'Verdict' },
+    verdictSummary(report),
+    seeksVerdict(report) && h('ul', { class: 'grounds', 'aria-label': 'Grounds' },
+      grounds(report).map(([tone, claim, detail]) => h('li', {}, icon(tone), h('div', {}, h('strong', {}, claim), h('small', {}, detail))))));
+}
