@@ -36,7 +36,8 @@ export function drawHistogram({ title, own, baseline }, width) {
   const edge = (bin) => domain[0] + ((domain[1] - domain[0]) * bin) / bins;
 
   const bars = ownShares.map((part, bin) => `M${x(edge(bin)) + 0.5} ${y(0)}V${y(part * 100)}H${x(edge(bin + 1)) - 0.5}V${y(0)}z`);
-  const outline = baselineShares.flatMap((part, bin) => [bin, bin + 1].map((side) => ({ x: x(edge(side)), y: y(part * 100) })));
+  const steps = baselineShares.flatMap((part, bin) => [bin, bin + 1].map((side) => ({ x: x(edge(side)), y: y(part * 100) })));
+  const outline = [{ x: x(domain[0]), y: y(0) }, ...steps, { x: x(domain[1]), y: y(0) }];
   const spots = ownShares.map((part, bin) => ({
     x: x(edge(bin + 0.5)),
     y: y(Math.max(part, baselineShares[bin]) * 100),
@@ -49,5 +50,5 @@ export function drawHistogram({ title, own, baseline }, width) {
   /** @type {Series[]} */
   const legend = [{ label: 'This job', shape: 'block', look: 'timed' }];
   if (baseline.length) legend.push({ label: 'Baseline', shape: 'line', look: 'baseline' });
-  return { height, spots, legend, content: [axes, svg('path', { class: 'mark timed', d: bars.join('') }), baseline.length > 0 && line('baseline', outline)] };
+  return { height, spots, legend, content: [axes, svg('path', { class: 'mark timed', d: bars.join('') }), baseline.length > 0 && line('baseline filled', outline)] };
 }

@@ -35,7 +35,7 @@ function seriesOf(job, outcome) {
  * @param {{job: Job, series: Series}[]} boots In the order that they ended.
  * @param {boolean} isLowerBetter
  */
-export function bestSoFar(boots, isLowerBetter) {
+function bestSoFar(boots, isLowerBetter) {
   /** @type {{seconds: number, score: number}[]} */
   const corners = [];
   for (const { job, series } of boots) {

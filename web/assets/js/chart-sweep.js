@@ -56,7 +56,7 @@ export function drawSweep(curves, width) {
 
   const height = 290;
   const { x, y, axes } = plane(width, height,
-    { title: 'Speed per user (tok/s)', domain: extent(all.map(({ speed }) => speed), 0.12) },
+    { title: 'Speed per user (tok/s)', domain: extent([0, ...all.map(({ speed }) => speed)], 0.1) },
     { title: metricTitle('output_throughput'), domain: extent([0, ...all.map(({ throughput }) => throughput)], 0.1) });
   const drawn = measured.map(({ series, points }) => ({
     series,

@@ -9,7 +9,7 @@ import { duration } from './format.js';
 import { endOf, stagesOf } from './jobs.js';
 import { stageName } from './words.js';
 
-const [LANE, NAME] = [28, 18];
+const [LANE, NAME] = [30, 20];
 
 /**
  * Stages differ in height as well as in colour.
@@ -74,7 +74,8 @@ function packLanes(bars) {
   const lanes = [];
   for (const bar of bars) {
     // The agent times the stages and the server the starts, so neighbours may seem to overlap a little.
-    const lane = lanes.find((others) => others[others.length - 1].end <= bar.start + 1 + 0.02 * (bar.end - bar.start));
+    const slack = 1 + 0.02 * (bar.end - bar.start);
+    const lane = lanes.find((others) => others.at(-1)?.endMark !== RUNNING && others[others.length - 1].end <= bar.start + slack);
     if (lane) lane.push(bar);
     else lanes.push([bar]);
   }
@@ -112,6 +113,7 @@ export function drawTimeline(report, { session, latest, jobLink }, width) {
       clock += seconds;
     }
   }
+  const roomy = placed.filter((bar) => axis.at(bar.end) - axis.at(bar.start) > 24);
   const endMarks = [FAILED, RUNNING].filter((series) => placed.some((bar) => bar.endMark === series));
   /** @type {Spot[]} */
   const spots = placed.map(({ start: from, end: to, y, describe, number }) =>
@@ -120,6 +122,8 @@ export function drawTimeline(report, { session, latest, jobLink }, width) {
     axis.content,
     nodes.map(({ name, top }) => svg('text', { class: 'label', x: 8, y: top + 13 }, name)),
     STAGES.map(({ look }, kind) => svg('path', { class: `mark ${look}`, d: paths[kind] })),
+    svg('path', { class: 'seam', d: roomy.map((bar) => `M${axis.at(bar.end)} ${bar.y - LANE / 2}v${LANE}`).join('') }),
+    roomy.map((bar) => svg('text', { class: 'job-number', x: axis.at(bar.start) + 2, y: bar.y - 6 }, bar.number)),
     endMarks.map((series) => marks(series, placed.filter((bar) => bar.endMark === series).map((bar) => ({ x: axis.at(bar.end), y: bar.y })))),
   ];
   return { height: bottom + 40, content, spots, legend: [...STAGES, ...endMarks] };

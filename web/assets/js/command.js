@@ -37,7 +37,7 @@ function parts({ env, argv, image, mounts = [], instances, written_files: files 
  * @param {Launch} from
  * @param {Launch} to
  */
-export function diffLaunches(from, to) {
+function diffLaunches(from, to) {
   const [old, fresh] = [parts(from), parts(to)];
   const common = Array.from({ length: old.length + 1 }, () => new Uint32Array(fresh.length + 1));
   for (let i = old.length - 1; i >= 0; i--) {
@@ -63,15 +63,16 @@ export function diffLaunches(from, to) {
  * @param {Launch} to
  */
 export function commandDiff(from, to) {
-  /** @type {DiffLine[]} */
+  /** @type {{sign: string, texts: string[]}[]} */
   const lines = [];
   for (const { sign, text } of diffLaunches(from, to)) {
     const last = lines.at(-1);
-    if (sign === ' ' && last?.sign === ' ' && !last.text.startsWith('#')) last.text += ` ${text}`;
-    else lines.push({ sign, text });
+    if (sign === ' ' && last?.sign === ' ' && !last.texts[0].startsWith('#')) last.texts.push(text);
+    else lines.push({ sign, texts: [text] });
   }
-  return h('div', { class: 'diff' }, lines.map(({ sign, text }) =>
-    h(sign === '+' ? 'ins' : sign === '−' ? 'del' : 'div', {}, h('span', { class: 'sign' }, sign), h('span', {}, text))));
+  return h('div', { class: 'diff' }, lines.map(({ sign, texts }) => h(sign === '+' ? 'ins' : sign === '−' ? 'del' : 'div', {},
+    h('span', { class: 'sign' }, sign),
+    h('span', {}, texts.map((text, at) => [at > 0 && ' ', h('span', { class: 'part' }, text)])))));
 }
 
 /**

@@ -75,6 +75,12 @@ export const plain = (word) => word.replaceAll('_', ' ');
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/**
+ * The server's prose with a capital, unless it opens with what may be a name, such as `node-a`.
+ * @param {string} text
+ */
+export const sentence = (text) => (/^[a-z]+( |$)/.test(text) ? capital(text) : text);
+
 /** @param {string} metric */
 export const isLatency = (metric) => metric.endsWith('_ms');
 

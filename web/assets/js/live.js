@@ -116,7 +116,7 @@ export function followSession(id, { signal, mustStream }, onNews) {
       hangUp.abort();
     }
     // A stream that ends before its session does is taken up again soon.
-    if (follow && !isFinished) setTimeout(() => follower.refresh(), 500);
+    if (!isFinished && (follow || !document.hidden)) setTimeout(() => follower.refresh(), 500);
   });
   return follower;
 }

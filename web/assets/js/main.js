@@ -28,6 +28,9 @@ const ROUTES = [
   [/^\/new$/, newSessionPage],
 ];
 
+/** One failed request does not show that a server has gone. */
+const BLIP_MS = 1500;
+
 const main = /** @type {HTMLElement} */ (document.getElementById('main'));
 
 /** @type {Caller | undefined} */
@@ -35,6 +38,8 @@ let caller;
 let visit = new AbortController();
 /** The server of a `tune` does not come back, so what is on the screen is all that there will be. */
 let hasEnded = false;
+/** @type {number | undefined} */
+let lostAt;
 
 function leavePage() {
   visit.abort();
@@ -103,7 +108,8 @@ async function showPage(signal, token) {
 async function navigate() {
   const token = takeToken();
   if (hasEnded && !token) return;
-  if (hasEnded) hasEnded = document.body.classList.toggle('ended', false);
+  hasEnded = false;
+  document.body.classList.remove('ended');
   const signal = leavePage();
   replace(main, loading());
   main.focus({ preventScroll: true });
@@ -117,14 +123,18 @@ async function navigate() {
   }
 }
 
-connection.addEventListener('reached', () => hasEnded || showConnection('fine'));
+connection.addEventListener('reached', () => {
+  lostAt = undefined;
+  if (!hasEnded) showConnection('fine');
+});
 connection.addEventListener('faulty', (event) => showConnection('faulty', /** @type {CustomEvent<string>} */ (event).detail));
 connection.addEventListener('signed-out', () => {
   showConnection('fine');
   if (caller) askForToken('The server no longer accepts your token.');
 });
 connection.addEventListener('unreachable', () => {
-  hasEnded = Boolean(caller?.embedded);
+  lostAt ??= performance.now();
+  hasEnded = Boolean(caller?.embedded) && performance.now() - lostAt > BLIP_MS;
   if (hasEnded) leavePage();
   document.body.classList.toggle('ended', hasEnded);
   showConnection(hasEnded ? 'ended' : 'reconnecting');

@@ -4,7 +4,7 @@
 
 import { getPages, post } from './api.js';
 import { h, patch, replace } from './dom.js';
-import { capital, count, duration, memory, whole } from './format.js';
+import { count, duration, memory, sentence, whole } from './format.js';
 import { poll } from './live.js';
 import { mayDrain } from './roles.js';
 import { sessionUrl } from './routes.js';
@@ -58,7 +58,7 @@ function agentCard(agent, steer) {
       steer && h('div', { class: 'actions' },
         state !== 'draining' && button('Drain', () => steer(node.name, 'drain')),
         (isHeld || state === 'away') && button('Return to service', () => steer(node.name, 'resume')))),
-    reason && notice(needsAttention(agent) ? 'warn' : 'info', capital(reason)),
+    reason && notice(needsAttention(agent) ? 'warn' : 'info', sentence(reason)),
     gpus(agent),
     blocks.map(({ session, session_name: name, gpus: held, exclusive, job }) => h('div', { class: 'block' },
       h('p', {}, h('a', { class: 'name', href: sessionUrl(session) }, name), h('span', { class: 'muted' }, ` on ${count(held, 'GPU')}${exclusive ? ', alone' : ''}`)),
@@ -74,7 +74,7 @@ function queueCard(waiting) {
   return card('Queue', 'Sessions that wait, by priority and then by age.', !waiting.length ? empty('Nothing is waiting.') : table([
     { title: 'Session', look: 'wide', cell: (session) => h('a', { class: 'name', href: sessionUrl(session.id) }, session.name) },
     { title: 'Status', cell: (session) => badge(...statusTerm(session)) },
-    { title: 'Why', look: 'wide', cell: (session) => capital(session.waiting_reason ?? '') },
+    { title: 'Why', look: 'wide', cell: (session) => sentence(session.waiting_reason ?? '') },
     { title: 'Priority', look: 'num', cell: (session) => session.priority },
     { title: 'Submitted', look: 'short', cell: (session) => [timeAgo(session.created_at), h('small', {}, session.submitted_by)] },
   ], waiting));

@@ -15,6 +15,8 @@ import { table } from './table.js';
 import { badge, card, copyButton, empty, facts, meter, notice, pageHead, setTitle, simulatedTag, stat, warningList } from './widgets.js';
 import { stageName } from './words.js';
 
+const LOOKS_AFTER_END = 4;
+
 /**
  * @param {JobDetail} job
  * @param {Session} session
@@ -58,7 +60,7 @@ function stagesCard(job) {
 
 /** @param {Job} job */
 function telemetryCard({ telemetry, gpus }) {
-  return card('GPU telemetry', gpus.length > 0 && `GPU ${gpus.join(', ')}, sampled during each timed round.`,
+  return card('GPU telemetry', gpus.length > 0 && `GPU ${gpus.join(', ')}, in each timed round: the fullest one’s memory, and the power of all.`,
     !telemetry.length ? empty(gpus.length ? 'No sample was taken.' : 'This job had no GPU.') : table([
       { title: 'Round', cell: (round) => telemetry.indexOf(round) + 1 },
       { title: 'Peak memory', look: 'num', cell: (round) => memory(round.peak_memory_mib) },
@@ -96,15 +98,21 @@ export function jobPage({ main, params: [id, wanted], signal }) {
   let job;
   /** @type {number | undefined} */
   let revision;
+  let [hasRecords, looksSinceEnd] = [false, 0];
 
-  /** @param {JobDetail} detail */
+  /**
+   * Says whether there were records.
+   * @param {JobDetail} detail
+   */
   async function showResults(detail) {
     const { baseline_job: baseline, ended } = detail;
     const [own, others] = await Promise.all([
       fetchRecords(path, signal),
       baseline === null || baseline === detail.number ? [] : fetchRecords(`/sessions/${id}/jobs/${baseline}`, signal),
     ]);
+    if (looksSinceEnd && !own.length) return false;
     replace(results, latencyCard(detail, own, others), answersCard(detail, own, others), ended && h('div', { class: 'columns' }, stagesCard(ended), telemetryCard(ended)));
+    return own.length > 0;
   }
 
   return poll(1, signal, async () => {
@@ -118,7 +126,8 @@ export function jobPage({ main, params: [id, wanted], signal }) {
     if (!top.isConnected) replace(main, top, results, log.node);
     await log.fetchMore(signal);
     if (!job.ended && session.status !== 'finished') return undefined;
-    await showResults(job);
-    return 'done';
+    // The log and the records travel apart from the result, so the last of them may come a little after it.
+    if (!hasRecords) hasRecords = await showResults(job);
+    return ++looksSinceEnd < LOOKS_AFTER_END ? undefined : 'done';
   }).ended;
 }

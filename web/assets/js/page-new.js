@@ -9,9 +9,10 @@ import { count, workloadSummary } from './format.js';
 import { maySubmit } from './roles.js';
 import { sessionUrl } from './routes.js';
 import { specForm } from './spec-form.js';
-import { button, card, empty, errorNotice, facts, field, pageHead, setTitle, stat, warningList } from './widgets.js';
+import { button, card, empty, errorNotice, facts, field, notice, pageHead, setTitle, stat, warningList } from './widgets.js';
 
 const TYPING_PAUSE_MS = 300;
+const FEWEST_USEFUL_BOOTS = 8;
 
 /** @param {Check} check */
 function checked({ name, engine, workload, baseline, variants, forecast, warnings }) {
@@ -21,6 +22,7 @@ function checked({ name, engine, workload, baseline, variants, forecast, warning
     h('h3', {}, `The budget buys about ${count(forecast.boots, 'boot')}`),
     h('div', { class: 'stats' }, stat('Search', forecast.search_boots), stat('Validation', forecast.validation_boots), stat('Sweep', forecast.sweep_boots)),
     h('small', {}, `If a boot takes ${forecast.assumed.boot} and a round ${forecast.assumed.round}.`),
+    forecast.boots < FEWEST_USEFUL_BOOTS && notice('warn', 'So few boots can rarely prove anything.'),
     h('h3', {}, `${count(variants.length, 'change')} to try`),
     h('ul', { class: 'ideas', tabindex: 0 }, variants.map((variant) => h('li', {}, h('code', {}, variant.change || variant.name), variant.cause && h('small', {}, variant.cause)))),
   ];

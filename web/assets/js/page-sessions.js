@@ -5,7 +5,7 @@
 
 import { getPages, hasStatus } from './api.js';
 import { h, patch, replace } from './dom.js';
-import { NOTHING, capital, gain, interval, plain } from './format.js';
+import { NOTHING, gain, interval, plain, sentence } from './format.js';
 import { poll } from './live.js';
 import { maySubmit } from './roles.js';
 import { rememberQuery, sessionUrl, withoutBlanks } from './routes.js';
@@ -17,8 +17,8 @@ import { stageName, statusTerm, verdictTerm } from './words.js';
 /** @param {Session} session */
 function statusCell(session) {
   const { waiting_reason: waiting, phase, jobs: [job], stop_reason: stop } = session;
-  const doing = waiting ?? (stop ? plain(stop) : [phase && plain(phase), job && `${stageName(job.stage).toLowerCase()} on ${job.node}`].filter(Boolean).join(': '));
-  return [badge(...statusTerm(session)), h('small', {}, capital(doing))];
+  const doing = waiting ?? (stop ? plain(stop) : [phase && plain(phase), job && `${stageName(job.stage).toLowerCase()} on ${job.node}`].filter(Boolean).join(' · '));
+  return [badge(...statusTerm(session)), h('small', {}, sentence(doing))];
 }
 
 /** @param {Session} session */

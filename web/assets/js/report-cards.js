@@ -77,7 +77,7 @@ export function contributionsCard({ explanation: { changes, left_out: leftOut, f
   const rows = [...changes.map((effect) => row(effect, true)), ...leftOut.map((effect) => row(effect, false))];
   return card('What each change adds', 'On top of the candidate’s other changes. Estimates from the search, not proof.',
     rows.length ? forest(rows) : empty('There is no candidate to explain.'),
-    failing.length > 0 && h('p', { class: 'muted' }, 'Launches fail with ', failing.map((region, at) => [at > 0 && ', ', h('code', {}, region)])));
+    failing.length > 0 && h('p', { class: 'muted' }, 'Launches failed or were rejected with ', failing.map((region, at) => [at > 0 && ', ', h('code', {}, region)])));
 }
 
 /**

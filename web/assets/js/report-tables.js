@@ -51,7 +51,7 @@ export function variantsCard(jobLink) {
       maybeLink(job === null ? undefined : jobLink(job), name),
       name === candidate?.name && tag(verdict === 'validated_win' ? 'Winner' : 'Candidate'),
       replay && tag(capital(plain(replay))),
-      change !== name && h('small', { class: 'mono' }, change),
+      change !== name && h('small', { class: 'mono' }, change.split(/(?<=,) /).map((part) => [h('span', { class: 'part' }, part), ' '])),
     ];
     /** @type {Column<Entry>[]} */
     const columns = [

@@ -43,7 +43,7 @@ export function reportView(jobLink, activity) {
   const [top, proof, contributions, metrics, setup, errors] = [slot(), slot(), slot(), slot(), slot(), slot()];
   const span = select('Jobs shown', [['Infinity', 'All jobs'], ['100', 'Latest 100'], [String(LEGIBLE_JOBS), `Latest ${LEGIBLE_JOBS}`]]);
   const progress = chartCard('Progress', 'Each mark is one boot. A trial inside the grey band may be noise.');
-  const timeline = chartCard('Timeline', 'Where the time went, by node.', h('div', { class: 'corner' }, span));
+  const timeline = chartCard('Timeline', 'Where the time went: each job, by its number, on its node.', h('div', { class: 'corner' }, span));
   const pareto = chartCard('Pareto front', 'Trials that no other beats in both. Up and left is better.');
   const sweep = chartCard('Sweep', 'Each mark is a level of concurrency. Up and right is better.', errors);
   const [variants, jobs] = [variantsCard(jobLink), jobsCard(jobLink)];

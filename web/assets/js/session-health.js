@@ -3,7 +3,7 @@
 /** @import {Report, RunningJob, Session} from './types.js' */
 
 import { h } from './dom.js';
-import { capital, duration, number, plain, spanSeconds, whole } from './format.js';
+import { capital, duration, number, plain, sentence, spanSeconds, whole } from './format.js';
 import { jobUrl } from './routes.js';
 import { icon, meter, timeAgo } from './widgets.js';
 import { hasFailed, stageName } from './words.js';
@@ -38,13 +38,13 @@ export function runningJob(id, { number: job, name, stage, stage_seconds: second
 
 /** @param {Session} session */
 function activity(session) {
-  const { id, jobs, status, stop_reason: stop, waiting_reason: waiting } = session;
+  const { id, jobs, status, waiting_reason: waiting } = session;
   if (status === 'finished') {
-    return h('p', {}, icon(hasFailed(session) ? 'bad' : 'idle'), h('span', {}, h('strong', {}, `${capital(plain(stop ?? status))}: `), session.stop_detail));
+    return h('p', {}, icon(hasFailed(session) ? 'bad' : 'idle'), h('span', {}, sentence(session.stop_detail ?? status)));
   }
   return [
     jobs.map((job) => h('p', {}, icon('busy'), h('strong', { class: 'short' }, job.node), runningJob(id, job))),
-    (waiting || !jobs.length) && h('p', {}, icon(status === 'paused' ? 'pause' : 'wait'), h('span', {}, capital(waiting ?? 'between jobs'))),
+    (waiting || !jobs.length) && h('p', {}, icon(status === 'paused' ? 'pause' : 'wait'), h('span', {}, sentence(waiting ?? 'between jobs'))),
   ];
 }
 
@@ -61,7 +61,7 @@ function phases({ phase, kind }) {
  */
 export function healthPanel(session, report) {
   const trials = report && [report.baseline, ...report.variants].filter((entry) => entry.job !== null).length;
-  const when = session.finished_at ? ['Finished ', timeAgo(session.finished_at)] : ['Last progress ', timeAgo(session.last_progress_at)];
+  const when = session.finished_at ? ['Finished ', timeAgo(session.finished_at), `: ${plain(session.stop_reason ?? '')}`] : ['Last progress ', timeAgo(session.last_progress_at)];
   return h('section', { class: 'card health', 'aria-label': 'Health' },
     h('div', { class: 'now' }, h('div', { class: 'row' }, phases(session), h('small', {}, when)), activity(session)),
     h('div', { class: 'budgets' }, budgetUse(session, trials).map(({ name, fraction, text }) =>

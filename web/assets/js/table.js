@@ -15,7 +15,7 @@ import { h, patch } from './dom.js';
 import { whole } from './format.js';
 import { button, empty } from './widgets.js';
 
-const FIRST_ROWS = 15;
+const FIRST_ROWS = 10;
 const MORE_ROWS = 100;
 const byText = new Intl.Collator('en', { numeric: true }).compare;
 

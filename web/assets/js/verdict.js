@@ -21,7 +21,7 @@ function effect({ metric, gain_pct: percent }) {
 function unvalidatedSentence(report) {
   const { candidate, baseline, status } = report;
   const searched = candidate?.search_gain_pct;
-  const lead = typeof searched === 'number' && `The search’s leader showed ${gain(searched)}, which proves nothing`;
+  const lead = typeof searched === 'number' && `The candidate showed ${gain(searched)} in the search, which proves nothing`;
   if (hasFailed(report)) return `The session failed before it could prove anything (${plain(report.stop_reason ?? '')}).`;
   if (!seeksVerdict(report)) return `A ${plain(report.kind)} measures, and gives no verdict.`;
   if (status === 'finished') {
@@ -35,7 +35,7 @@ function unvalidatedSentence(report) {
 }
 
 /** @param {Report} report */
-export function verdictSentence(report) {
+function verdictSentence(report) {
   if (report.verdict === 'unvalidated') return unvalidatedSentence(report);
   if (report.verdict === 'validated_win') {
     return report.won_on === 'slo' ? `The new command meets the SLOs that the baseline misses, and ${effect(report)}.` : `The new command ${effect(report)}.`;
@@ -66,7 +66,7 @@ function grounds(report) {
   if (pairs) rows.push([pairs > 1 ? 'good' : 'warn', `${count(pairs, 'pair')} of fresh boots`, 'Baseline and candidate on the same GPUs']);
   else rows.push([pending, 'No pair of fresh boots', 'Only validation can show a gain']);
 
-  if (bounds?.[0] !== undefined && bounds[0] > 0) rows.push(['good', 'The interval is above zero', `95%: ${interval(bounds)}`]);
+  if (bounds && bounds[0] > 0) rows.push(['good', 'The interval is above zero', `95%: ${interval(bounds)}`]);
   else if (bounds && bounds[1] < 0) rows.push(['bad', 'The interval is below zero', `95%: ${interval(bounds)}`]);
   else if (bounds) rows.push(['warn', 'The interval includes zero', detectable ? `An effect under ${gain(detectable).slice(1)} could have been missed` : interval(bounds)]);
   else if (report.gain_pct !== null) rows.push(['warn', 'There is no interval', 'One pair has no spread']);
@@ -74,7 +74,7 @@ function grounds(report) {
   if (accuracy?.task === 'none') rows.push(['warn', 'Accuracy was not checked', 'The spec turned the gate off']);
   else if (!accuracy) rows.push([pending, 'No answers checked', 'Speed without a passed gate is no result']);
   else if (!accuracy.passed) rows.push(['bad', 'The accuracy gate failed', accuracy.reason]);
-  else rows.push(['good', candidate ? 'The answers held' : 'The baseline’s answers are sound', accuracy.reason]);
+  else rows.push(['good', candidate ? `The answers held${pairs ? '' : ' in the search'}` : 'The baseline’s answers are sound', accuracy.reason]);
 
   if (candidate?.reason && candidate.outcome !== 'accuracy_rejected' && candidate.outcome !== 'skipped') rows.push(['bad', capital(plain(candidate.outcome)), candidate.reason]);
   if (report.simulated) rows.push(['warn', 'Simulated engine', 'These numbers say nothing about a real one']);
@@ -101,6 +101,6 @@ export function verdictSummary(report) {
 export function verdictPanel(report) {
   return h('section', { class: `card verdict ${verdictTerm(report)[0]}`, 'aria-label': 'Verdict' },
     verdictSummary(report),
-    seeksVerdict(report) && h('ul', { class: 'grounds', 'aria-label': 'Grounds' },
+    seeksVerdict(report) && report.baseline.outcome !== 'failed' && h('ul', { class: 'grounds', 'aria-label': 'Grounds' },
       grounds(report).map(([tone, claim, detail]) => h('li', {}, icon(tone), h('div', {}, h('strong', {}, claim), h('small', {}, detail))))));
 }

@@ -4,7 +4,7 @@
 /** @typedef {'good' | 'bad' | 'warn' | 'busy' | 'idle' | 'wait' | 'pause' | 'info'} Tone */
 
 import { h, svg } from './dom.js';
-import { ago, capital } from './format.js';
+import { ago, sentence } from './format.js';
 
 /** Each tone has a shape too, so that colour is never the only signal. */
 const ICONS = {
@@ -43,15 +43,21 @@ export const simulatedTag = ({ simulated }) =>
  */
 export const notice = (tone, ...content) => h('div', { class: `notice ${tone}` }, icon(tone), h('div', {}, content));
 
+/**
+ * The server marks keys and commands with backticks.
+ * @param {string} text
+ */
+const prose = (text) => sentence(text).split(/`([^`]+)`/).map((piece, at) => (at % 2 ? h('code', {}, piece) : piece));
+
 /** @param {string[]} warnings */
 export const warningList = (warnings) =>
-  warnings.length > 0 && notice('warn', h('ul', { class: 'bare' }, warnings.map((text) => h('li', {}, capital(text)))));
+  warnings.length > 0 && notice('warn', h('ul', { class: 'bare' }, warnings.map((text) => h('li', {}, prose(text)))));
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
 /** @param {unknown} error */
-export const errorNotice = (error) => h('div', { role: 'alert' }, notice('bad', messageOf(error)));
+export const errorNotice = (error) => h('div', { role: 'alert' }, notice('bad', prose(messageOf(error))));
 
 /**
  * A titled panel, which a screen reader lists as a region.

@@ -1,0 +1,55 @@
+// Headless Chromium, with pages that fail their test on any script error, policy violation or foreign request.
+
+import assert from 'node:assert/strict';
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { chromium } from 'playwright-core';
+
+import { PATIENCE_MS } from './lab.js';
+
+export function launchBrowser() {
+  const candidates = process.env.PATH.split(delimiter).flatMap((folder) => ['chromium', 'chromium-browser'].map((name) => join(folder, name)));
+  const executablePath = candidates.find(existsSync);
+  if (!executablePath) throw new Error('there is no chromium on PATH');
+  return chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
+}
+
+/** A page with cookies of its own, which may ask only `origin` for anything, and is closed with the test. */
+async function blankPage(test, browser, origin, options) {
+  const context = await browser.newContext({ viewport: { width: 1280, height: 900 }, reducedMotion: 'reduce', ...options });
+  context.setDefaultTimeout(PATIENCE_MS);
+  const [page, problems] = [await context.newPage(), []];
+  page.on('pageerror', (error) => problems.push(error.stack));
+  // The browser logs each 4xx and refused connection, and tests cause those on purpose.
+  page.on('console', (message) => message.type() === 'error' && !message.text().startsWith('Failed to load resource') && problems.push(message.text()));
+  page.on('request', (request) => ['null', origin].includes(new URL(request.url()).origin) || problems.push(`asked for ${request.url()}`));
+  test.after(async () => {
+    await context.close();
+    assert.deepEqual(problems, []);
+  });
+  return page;
+}
+
+export async function openPage(test, browser, url, options) {
+  const page = await blankPage(test, browser, new URL(url).origin, options);
+  await page.goto(url);
+  return page;
+}
+
+/** Signs in as `role`, and goes to `hash` if there is one. */
+export async function openAs(test, browser, lab, role, hash, options) {
+  const page = await blankPage(test, browser, lab.url, options);
+  await page.request.post(`${lab.url}/api/v1/sign-in`, { headers: { authorization: `Bearer ${lab.tokens[role]}` } });
+  if (hash) await page.goto(`${lab.url}/${hash}`);
+  return page;
+}
+
+export const region = (page, name) => page.getByRole('region', { name, exact: true });
+
+export const press = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
+
+/** Fails unless the text comes to be shown there. */
+export const shows = (scope, text) => scope.getByText(text).filter({ visible: true }).first().waitFor();
+
+/** The text of one column of a table, from the top. */
+export const column = (scope, number) => scope.locator(`tbody td:nth-child(${number})`).allInnerTexts();

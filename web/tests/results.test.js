@@ -1,0 +1,186 @@
+// Reading what a finished session found.
+
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { pathToFileURL } from 'node:url';
+
+import { column, press, region, shows } from './browser.js';
+import { eventually, spec, winningSpec } from './lab.js';
+import { suite } from './suite.js';
+
+let won, flagged, broken;
+const { lab, open, openAs } = suite(async () => {
+  await lab.startAgent('node-a', 1);
+  won = await lab.finished(await lab.submit({ ...winningSpec('winner'), labels: { branch: 'main' } }));
+  const lossy = { kind: 'compare', gpus: 1, variants: [{ name: 'lossy', add: '--kv-dtype int2' }], workload: { isl: 64, osl: 8, concurrency: 4, requests: 8 } };
+  flagged = await lab.finished(await lab.submit(spec('careless', lossy)));
+  broken = await lab.finished(await lab.submit(spec('broken', { command: [...spec().command, '--fault', 'oom-on-boot'] })));
+});
+
+const jobOf = (name) => won.variants.find((variant) => variant.name === name).job;
+
+/** The winner's page, with its real report changed on the way. */
+async function showEdited(page, edit, query = '') {
+  await page.route('**/report', (route) => route.fulfill({ json: { ...won, ...edit } }));
+  await page.goto(`${lab.url}/#/sessions/${won.id}${query}`);
+}
+
+test('a win shows its gain, its grounds and the command to copy', async (t) => {
+  const page = await openAs(t, 'view', `#/sessions/${won.id}`, { permissions: ['clipboard-read', 'clipboard-write'] });
+  const verdict = region(page, 'Verdict');
+  await shows(verdict, `raises output throughput by ${won.gain_pct.toFixed(1)}%`);
+  for (const ground of ['Validated win', `${won.evidence.pairs.length} pairs of fresh boots`, 'above zero', 'The answers held', 'Simulated engine']) await shows(verdict, ground);
+  assert.equal(await region(page, 'Validation').getByText(/^Pair \d/).count(), won.evidence.pairs.length);
+
+  const command = region(page, 'Command');
+  assert.deepEqual(await command.locator('del .part').allTextContents(), ['--eager', '--max-batch 2']);
+  assert.deepEqual(await command.locator('ins .part').allTextContents(), ['--max-batch 64']);
+  await press(command, 'Copy command');
+  await shows(command, 'Copied');
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), won.best.command);
+
+  await shows(region(page, 'What each change adds'), '--max-batch 64');
+  await shows(region(page, 'Decisions'), 'measure the command as it is');
+  await shows(region(page, 'Timeline'), 'node-a');
+  await shows(region(page, 'Sweep'), 'Speed per user');
+  assert.deepEqual(await region(page, 'Sweep').getByRole('listitem').allTextContents(), ['Baseline', 'Best']);
+});
+
+test('variants sort and filter, and say why they lost', async (t) => {
+  const variants = region(await openAs(t, 'view', `#/sessions/${won.id}`), 'Variants');
+  const names = () => variants.getByRole('link').allTextContents();
+  await press(variants, 'Variant');
+  const ascending = await names();
+  assert.deepEqual(ascending.filter((name) => ['fast', 'greedy', 'lossy'].includes(name)), ['fast', 'greedy', 'lossy']);
+  await press(variants, 'Variant');
+  assert.deepEqual(await names(), ascending.toReversed());
+  await shows(variants, 'Wrong answers');
+  await variants.getByRole('searchbox').fill('out of memory');
+  const outOfMemory = won.variants.filter((variant) => variant.failure_class === 'out_of_memory').map((variant) => variant.name);
+  assert.ok(outOfMemory.includes('greedy'));
+  assert.deepEqual((await names()).sort(), outOfMemory.sort());
+});
+
+test('a chart can be read and followed with the keyboard', async (t) => {
+  const page = await openAs(t, 'view', `#/sessions/${won.id}`);
+  const progress = region(page, 'Progress');
+  await shows(progress, 'Best so far');
+  await progress.getByRole('group').press('ArrowRight');
+  await shows(progress, `Job ${won.baseline.job} · Baseline`);
+  await page.keyboard.press('Enter');
+  await page.getByRole('heading', { name: `Job ${won.baseline.job}: baseline` }).waitFor();
+});
+
+test('a job shows its launch, latencies, telemetry and changed answers', async (t) => {
+  const page = await openAs(t, 'view', `#/sessions/${won.id}/jobs/${jobOf('lossy')}`);
+  const job = await lab.api(`/sessions/${won.id}/jobs/${jobOf('lossy')}`);
+  await shows(region(page, 'Answers'), 'Gate failed');
+  assert.deepEqual(await region(page, 'Launch').getByRole('listitem').allTextContents(), job.argv);
+  assert.equal(await region(page, 'Answers').locator('td').nth(2).textContent(), job.accuracy.parity.changed[0].reply);
+  await shows(region(page, 'Latency'), 'TTFT (ms)');
+  await shows(region(page, 'Latency'), 'Baseline');
+  await shows(region(page, 'GPU telemetry'), '500 W');
+});
+
+test('a job lists the questions that were marked otherwise than the baseline’s', async (t) => {
+  const page = await openAs(t, 'view');
+  const answers = (...marks) => marks.map((mark, at) => `${JSON.stringify({ stage: 'gsm8k', id: `q${at}`, mark, extracted: '1', expected: '2', reply: 'so' })}\n`).join('');
+  await page.route(`**/jobs/${won.baseline.job}/records`, (route) => route.fulfill({ body: answers('right', 'right', 'wrong') }));
+  await page.route(`**/jobs/${jobOf('fast')}/records`, (route) => route.fulfill({ body: `${answers('right', 'wrong', 'wrong')}{"cut` }));
+  await page.goto(`${lab.url}/#/sessions/${won.id}/jobs/${jobOf('fast')}`);
+  await shows(region(page, 'Answers'), 'q1');
+  assert.deepEqual(await column(region(page, 'Answers'), 1), ['gsm8k q1, expecting 2']);
+});
+
+test('a failed baseline leads to its cause and its log', async (t) => {
+  const page = await openAs(t, 'view', `#/sessions/${broken.id}`);
+  await shows(page, 'The baseline failed: out of memory');
+  await page.getByRole('link', { name: 'has the whole log' }).click();
+  await shows(region(page, 'Failure'), 'CUDA out of memory');
+  await shows(region(page, 'Log'), 'CUDA out of memory');
+});
+
+test('a candidate with wrong answers is neither praised nor offered for copying', async (t) => {
+  const page = await openAs(t, 'view', `#/sessions/${flagged.id}`, { permissions: ['clipboard-read', 'clipboard-write'] });
+  await shows(region(page, 'Verdict'), 'its speed does not count');
+  assert.doesNotMatch(await region(page, 'Verdict').innerText(), /\+\d/);
+  await press(page, 'Copy command');
+  await shows(page, 'Copied');
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), flagged.baseline.command);
+});
+
+test('the verdict’s sentence follows the metric and the evidence', async (t) => {
+  const cases = [
+    [{ metric: 'p99_ttft_ms', gain_pct: 12 }, 'lowers p99 TTFT by 12.0%'],
+    [{ won_on: 'slo', gain_pct: -3 }, 'meets the SLOs that the baseline misses, and lowers output throughput by 3.0%'],
+    [{ verdict: 'flagged', verdict_reason: 'regression', gain_pct: -8, gain_ci95_pct: [-9, -7] }, 'The interval is below zero'],
+    [{ verdict: 'validated_no_win', verdict_reason: 'inconclusive', gain_ci95_pct: [-2, 4], detectable_pct: 5 }, 'An effect under 5.0% could have been missed'],
+    [{ verdict: 'unvalidated', verdict_reason: 'no_budget', gain_pct: null, gain_ci95_pct: null }, 'in the search, which proves nothing'],
+    [{ gain_ci95_pct: null }, 'One pair has no spread'],
+  ];
+  const page = await openAs(t, 'view');
+  for (const [at, [change, expected]] of cases.entries()) {
+    await showEdited(page, change, `?case=${at}`);
+    await shows(region(page, 'Verdict'), expected);
+  }
+});
+
+test('words from a newer server are shown as they are', async (t) => {
+  const variants = [{ ...won.variants[0], source: 'oracle', outcome: 'constructor', replay: 'not_reproduced' }];
+  const jobs = won.evidence.jobs.map((job) => ({ ...job, phase: 'profile', seconds: { ...job.seconds, trace: 1 } }));
+  const page = await openAs(t, 'view');
+  await showEdited(page, { kind: 'profile', verdict: 'too_early', verdict_reason: 'moon_phase', variants, evidence: { ...won.evidence, jobs } });
+  await shows(region(page, 'Verdict'), 'Too early: moon phase');
+  for (const word of ['oracle', 'Constructor', 'Not reproduced']) await shows(region(page, 'Variants'), word);
+  await shows(region(page, 'Jobs'), 'profile');
+});
+
+test('the list keeps its filters in the address', async (t) => {
+  const page = await openAs(t, 'view', '#/sessions');
+  const lists = (...names) => eventually(`the list to be ${names}`, async () => String(await page.locator('tbody a').allTextContents()) === String(names));
+  await lists('broken', 'careless', 'winner');
+  assert.deepEqual(await column(page, 3), ['Not validated', 'Flagged: accuracy', 'Validated win']);
+  await page.getByLabel('Verdict').selectOption('validated_win');
+  await page.getByLabel('Label').fill('branch=main');
+  await lists('winner');
+  assert.equal(new URL(page.url()).hash, '#/sessions?label=branch%3Dmain&verdict=validated_win');
+  await page.reload();
+  await lists('winner');
+  await page.getByLabel('Search').fill('nothing like it');
+  await shows(page, 'No session matches');
+});
+
+test('two sessions are compared only if they measured the same thing', async (t) => {
+  const page = await openAs(t, 'view', '#/sessions');
+  await page.getByLabel('Compare winner').check();
+  await page.getByLabel('Compare careless').check();
+  await page.getByRole('link', { name: 'Compare these two' }).click();
+  await shows(page, 'The sessions differ in workload.');
+  assert.deepEqual(await region(page, 'Metrics').locator('th').allTextContents(), ['Metric', 'A', 'B']);
+  await page.getByRole('combobox', { name: 'Session B' }).selectOption(won.id);
+  await shows(page, 'measured the same thing');
+  assert.deepEqual(await region(page, 'Metrics').locator('th').allTextContents(), ['Metric', 'A', 'B', 'Change']);
+  await shows(region(page, 'Sweep'), 'Best of B');
+});
+
+test('the standalone report draws the same charts from one file', async (t) => {
+  const html = lab.run(['report', won.id, '--format', 'html', '--server', lab.url], { WARMLAP_TOKEN: lab.tokens.view });
+  const page = await open(t, pathToFileURL(lab.write('report.html', html)).href, { offline: true });
+  await shows(region(page, 'Verdict'), `by ${won.gain_pct.toFixed(1)}%`);
+  for (const name of ['Progress', 'Pareto front', 'Sweep']) await shows(region(page, name), 'Output throughput (tok/s)');
+  await shows(region(page, 'Timeline'), 'node-a');
+  assert.equal(await page.getByRole('link').count(), 0);
+});
+
+test('no page is wider than a phone', async (t) => {
+  const page = await openAs(t, 'admin', undefined, { viewport: { width: 360, height: 700 } });
+  const pages = [
+    ['sessions', 'winner'], [`sessions/${won.id}`, 'Best so far'], [`sessions/${won.id}/jobs/${jobOf('lossy')}`, 'TTFT (ms)'],
+    ['fleet', 'node-a'], ['new', 'Paste a command'], [`compare?a=${won.id}&b=${flagged.id}`, 'Conditions'],
+  ];
+  for (const [path, text] of pages) {
+    await page.goto(`${lab.url}/#/${path}`);
+    await shows(page, text);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, path);
+  }
+});
