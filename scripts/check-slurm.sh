@@ -4,30 +4,46 @@
 #
 #   scripts/check-slurm.sh [BINARY]     without a binary, it builds a release
 #
-# It needs root, and Debian's slurmctld, slurmd, slurm-client, munge, iproute2, procps and jq. No service need run.
+# It needs root. On Debian it fetches what it lacks, and installs nothing.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=deploy/llama-cpp.sh
 source "$root/deploy/llama-cpp.sh"
 
+# Into a folder that only the namespace lays over /usr, so that the machine gains no service.
+unpack_packages() {
+    local package
+    has apt-get || die "install Slurm, munge, iproute2, procps and jq, and run this again"
+    say "Unpacking Slurm"
+    mkdir -p "$WARMLAP_CACHE" "$work/packages/partial" "$work/tree"/usr/{bin,sbin,lib}
+    ln -s usr/{bin,sbin,lib} "$work/tree"
+    local download=(apt-get install --yes --download-only --no-install-recommends -o Debug::NoLocking=true
+        -o "Dir::Cache::archives=$work/packages" slurmctld slurmd slurm-client munge iproute2 procps jq)
+    quietly "${download[@]}" 2>/dev/null || { quietly apt-get update && quietly "${download[@]}"; } ||
+        die "apt could not fetch Slurm"
+    for package in "$work"/packages/*.deb; do
+        dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$work/tree"
+    done
+}
+
 if [[ ${1:-} != --inside ]]; then
     ((EUID == 0)) || die "Slurm needs root"
-    for tool in slurmctld slurmd sbatch munged ip pgrep jq; do
-        has "$tool" || die "$tool is missing; apt-get install slurmctld slurmd slurm-client munge iproute2 procps jq"
-    done
     target=${CARGO_TARGET_DIR:-$root/target}
     (($#)) || cargo build --manifest-path "$root/Cargo.toml" --target-dir "$target" --release --locked --package warmlap
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     install "${1:-$target/release/warmlap}" "$work/warmlap"
     chmod 755 "$work"
+    type slurmctld slurmd sbatch munged ip pgrep jq >/dev/null 2>&1 || unpack_packages
     # Every process in the namespace ends with its first.
-    env -i PATH="$work:$PATH" HOME="$work" \
+    env -i PATH="$work:$PATH:/usr/sbin" HOME="$work" \
         unshare --net --uts --pid --mount-proc --kill-child "$BASH" "${BASH_SOURCE[0]}" --inside
     exit
 fi
 
+(($$ == 1)) || die "--inside is for this script's own use"
+[[ ! -d $HOME/tree ]] || mount -t overlay -o "lowerdir=$HOME/tree/usr:/usr" overlay /usr
 cd "$HOME"
 trap '(($? == 0)) || tail -n 15 ./*.log >&2' EXIT
 trap 'exit 1' INT TERM
@@ -105,7 +121,7 @@ workload: {isl: 32, osl: 8, concurrency: 4, requests: 8}
 accuracy: {task: none}
 SPEC
 touch starts
-session=$(warmlap submit spec.yaml --json | jq --raw-output .id)
+session=$(warmlap submit spec.yaml --json 2>submit.log | jq --raw-output .id)
 
 say "Cancelling an allocation in the middle of a session"
 first=$(lend --time 30)
