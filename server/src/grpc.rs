@@ -168,10 +168,12 @@ impl Fleet for Service {
                 Some((session, block)) => Self(app.clone()).settle(&agent, *session, block, &report).await?,
                 None => tracing::debug!(agent, "a late or repeated report is not counted"),
             }
-            app.board().members.get_mut(&agent).map(|member| member.held.remove(&report.attempt));
-            match running {
-                Some((session, _)) => app.wake(session),
-                None => app.board().schedule(),
+            let mut board = app.board();
+            board.members.get_mut(&agent).map(|member| member.held.remove(&report.attempt));
+            // A session of an earlier `tune` has no driver, and gets none from this.
+            match running.and_then(|(session, _)| board.sessions.get_mut(&session)) {
+                Some(live) => live.wake(),
+                None => board.schedule(),
             }
             Ok::<_, sqlx::Error>(())
         });

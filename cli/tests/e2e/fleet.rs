@@ -9,34 +9,56 @@ use serde_json::{Value, json};
 use crate::support::{Background, Run, Scratch, assert_mentions, eventually};
 
 pub struct Fleet {
+    pub server: Option<Background>,
     pub scratch: Scratch,
-    server: Option<Background>,
     pub address: String,
     pub admin: String,
+    pub server_env: Vec<(&'static str, String)>,
+    server_options: Vec<String>,
 }
 
-struct Answer {
-    status: u16,
-    head: String,
-    body: Value,
+pub struct Answer {
+    pub status: u16,
+    pub head: String,
+    pub body: Value,
 }
 
 impl Fleet {
     pub fn start(scratch: Scratch) -> Self {
-        let mut fleet = Self { scratch, server: None, address: "127.0.0.1:0".to_owned(), admin: String::new() };
+        Self::start_with(scratch, &[])
+    }
+
+    /// On a port below the ephemeral range, so that no other test is handed it while the server is down.
+    pub fn start_with(scratch: Scratch, options: &[&str]) -> Self {
+        let mut addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", rand::random_range(10_000..20_000)));
+        let address = addresses.find(|address| std::net::TcpListener::bind(address).is_ok()).unwrap();
+        let server_options = options.iter().map(|&option| option.to_owned()).collect();
+        let mut fleet =
+            Self { scratch, server: None, address, admin: String::new(), server_env: Vec::new(), server_options };
         fleet.restart_server();
         fleet.admin = fleet.token("admin");
         fleet
     }
 
-    fn restart_server(&mut self) {
+    pub fn restart_server(&mut self) {
         self.server = None;
-        let server = self.scratch.warmlap(&["serve", "--data-dir", "server", "--listen", &self.address]).start();
-        self.address = server.await_line("listening on http://");
-        self.server = Some(server);
+        let mut serve = self.scratch.warmlap(&["serve", "--data-dir", "server", "--listen", &self.address]);
+        self.server
+            .insert(serve.args(&self.server_options).envs(self.server_env.clone()).start())
+            .await_line("listening on");
     }
 
-    fn token(&self, role: &str) -> String {
+    /// The first column, which must be text.
+    pub fn sql(&self, query: &str) -> Vec<String> {
+        let options = sqlx::sqlite::SqliteConnectOptions::new().filename(self.scratch.path("server/warmlap.db"));
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let mut database = sqlx::ConnectOptions::connect(&options).await.unwrap();
+            let rows = sqlx::query_scalar(sqlx::AssertSqlSafe(query)).fetch_all(&mut database).await.unwrap();
+            sqlx::Connection::close(database).await.map(|()| rows).unwrap()
+        })
+    }
+
+    pub fn token(&self, role: &str) -> String {
         self.scratch
             .warmlap(&["token", "create", "--role", role, "--data-dir", "server"])
             .run()
@@ -56,7 +78,7 @@ impl Fleet {
     }
 
     /// `request` is a method and a path, then any further header lines.
-    fn call(&self, token: &str, request: &str, body: &str) -> Answer {
+    pub fn connect(&self, token: &str, request: &str, body: &str) -> std::net::TcpStream {
         let (line, headers) =
             request.split_once('\n').map_or((request, String::new()), |(line, header)| (line, format!("{header}\r\n")));
         let mut stream = std::net::TcpStream::connect(&self.address).unwrap();
@@ -65,8 +87,12 @@ impl Fleet {
             body.len()
         );
         stream.write_all((head + body).as_bytes()).unwrap();
+        stream
+    }
+
+    pub fn call(&self, token: &str, request: &str, body: &str) -> Answer {
         let mut answer = String::new();
-        stream.read_to_string(&mut answer).unwrap();
+        self.connect(token, request, body).read_to_string(&mut answer).unwrap();
         let (head, body) = answer.split_once("\r\n\r\n").unwrap();
         Answer {
             status: head[9..12].parse().unwrap(),
@@ -85,7 +111,7 @@ impl Fleet {
         answer.body["id"].as_str().unwrap().to_owned()
     }
 
-    fn await_session(&self, id: &str, is_reached: impl Fn(&Value) -> bool) -> Value {
+    pub fn await_session(&self, id: &str, is_reached: impl Fn(&Value) -> bool) -> Value {
         eventually("the session", || Some(self.get(&format!("/sessions/{id}"))).filter(&is_reached))
     }
 
@@ -94,11 +120,16 @@ impl Fleet {
         self.get(&format!("/sessions/{id}/report"))
     }
 
+    pub fn submit_gated(&self) -> String {
+        self.submit_gated_with(json!({}))
+    }
+
     /// A session whose engine boots only once the file `go` exists.
-    fn submit_gated(&self) -> String {
+    pub fn submit_gated_with(&self, mut keys: Value) -> String {
         let gate = self.scratch.script("gate", "echo at the gate; until [ -e go ]; do sleep 0.05; done; exec \"$@\"");
-        let id =
-            self.submit(json!({"command": format!("{} {}", gate.display(), self.scratch.sim("")), "probe": false}));
+        (keys["command"], keys["probe"]) =
+            (format!("{} {}", gate.display(), self.scratch.sim("")).into(), false.into());
+        let id = self.submit(keys);
         self.await_session(&id, |session| session["job"]["detail"] == "at the gate");
         id
     }
@@ -122,33 +153,6 @@ fn a_session_waits_for_a_suitable_agent_says_why_and_then_runs() {
     let report = fleet.cli(&["submit", "spec.json", "--wait", "--json"]).run().json(3);
     assert_eq!(report["stop_reason"], "queue_timeout");
     assert_mentions(&report["stop_detail"], "no agent has 8 MI355X GPUs");
-}
-
-#[test]
-fn every_route_and_the_agents_stream_need_a_token_of_the_right_role() {
-    let fleet = Fleet::start(Scratch::new());
-    let id = fleet.submit(json!({}));
-    let [view, agent] = ["view", "agent"].map(|role| fleet.token(role));
-    let reads = ["sessions", "sessions/ID", "sessions/ID/report", "sessions/ID/jobs/1/log", "agents"]
-        .map(|path| (format!("GET /api/v1/{path}"), &agent));
-    let writes = ["sessions", "sessions/ID/cancel", "blobs"].map(|path| (format!("POST /api/v1/{path}"), &view));
-    for (request, wrong_role) in reads.into_iter().chain(writes) {
-        let statuses =
-            ["", "wl_guess", wrong_role].map(|token| fleet.call(token, &request.replace("ID", &id), "").status);
-        assert_eq!(statuses, [401, 401, 403], "{request}");
-    }
-    assert_eq!(
-        [fleet.call("", "GET /healthz", "").status, fleet.call(&view, "GET /api/v1/sessions", "").status],
-        [200, 200]
-    );
-    fleet.cli(&["agent", "--token", &view]).run().assert_fails(1, "this is a view token");
-    fleet.cli(&["serve", "--listen", "0.0.0.0:0"]).run().assert_fails(2, "--allow-plaintext");
-
-    let running = fleet.cli(&["agent", "--token", &agent]).start();
-    fleet.await_report(&id);
-    let tokens = fleet.cli(&["token", "list", "--json", "--data-dir", "server"]).run().json(0);
-    fleet.cli(&["token", "revoke", tokens[2]["id"].as_str().unwrap(), "--data-dir", "server"]).run();
-    running.wait().assert_fails(1, "revoked");
 }
 
 #[test]

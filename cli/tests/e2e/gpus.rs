@@ -14,7 +14,7 @@ fn set_used_gib(scratch: &Scratch, gpu: u32, gib: u64) -> std::path::PathBuf {
 }
 
 /// Eight MI300X, each drawing 500 W.
-fn amd_node() -> Scratch {
+pub fn amd_node() -> Scratch {
     let scratch = Scratch::new();
     for gpu in 0..8 {
         let (node, minor) = (format!("sys/class/kfd/kfd/topology/nodes/{}", gpu + 2), 128 + 8 * gpu);

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod bench;
+mod chaos;
 mod check;
 mod containers;
 mod failures;
@@ -10,6 +11,10 @@ mod fleet;
 mod gpus;
 mod llama;
 mod processes;
+mod scheduling;
+mod security;
 mod support;
+mod telemetry;
 mod tune;
+mod upkeep;
 mod verdicts;

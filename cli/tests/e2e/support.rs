@@ -198,6 +198,14 @@ pub struct Background {
 }
 
 impl Background {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn stderr(&self) -> String {
+        self.stderr.lock().unwrap().clone()
+    }
+
     pub fn signal(&self, sent: Signal) {
         signal(self.child.id().into(), sent);
     }

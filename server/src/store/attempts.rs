@@ -145,7 +145,8 @@ impl Store {
     ) -> sqlx::Result<bool> {
         let mut transaction = self.begin().await?;
         let query = sqlx::query_as(
-            "UPDATE attempts SET state = 'lost', jobs_started = ?, run_seconds = max(0.0, ? - start_seconds)
+            "UPDATE attempts SET state = 'lost', jobs_started = ?, 
+                 run_seconds = max(?, (SELECT run_seconds FROM sessions WHERE id = session_id)) - start_seconds
              WHERE id = ? AND agent = ? AND state = 'running' RETURNING session_id, node ->> 'name'",
         );
         let mut rows: Vec<(String, String)> =

@@ -102,7 +102,7 @@ impl Boot {
         Self::Fails(class, format!("a simulated {class} failure"))
     }
 
-    pub(super) fn result(&self, measurement: &Measurement, gpus: &[Gpu]) -> JobResult {
+    pub fn result(&self, measurement: &Measurement, gpus: &[Gpu]) -> JobResult {
         let mut result = JobResult { simulated: true, booted: true, gpus: gpus.to_vec(), ..JobResult::default() };
         result.seconds.insert(Stage::Boot, BOOT_SECONDS);
         let serving = match self {

@@ -1,5 +1,6 @@
 //! Whole sessions through the real planner, in virtual time.
 
+mod disorder;
 mod policy;
 mod search;
 mod verdicts;

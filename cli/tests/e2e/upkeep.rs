@@ -1,0 +1,111 @@
+//! The data folder: its lock, its disk, its backups and its age.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::fleet::Fleet;
+use crate::support::{Run, Scratch, assert_mentions, eventually};
+
+#[test]
+fn a_backup_of_a_running_server_restores_whole_and_pruning_spares_unfinished_work() {
+    let mut fleet = Fleet::start(Scratch::new());
+    let agent = fleet.agent();
+    let done = fleet.submit(json!({}));
+    let report = fleet.await_report(&done);
+    drop(agent);
+    let waiting = fleet.submit(json!({"command": fleet.scratch.sim("--api-key sealed-key")}));
+    fleet
+        .cli(&["serve", "--data-dir", "server", "--listen", "127.0.0.1:0"])
+        .run()
+        .assert_fails(1, "another warmlap is using");
+    fleet.cli(&["backup", "copy", "--data-dir", "server", "--json"]).run().json(0);
+
+    let prune = |more: &[&str]| {
+        fleet.cli(&["prune", "--data-dir", "server", "--json", "--older-than"]).args(more).run().json(0)["sessions"]
+            .clone()
+    };
+    assert_eq!([prune(&["1h"]), prune(&["1ms", "--dry-run"]), prune(&["1ms"]), prune(&["1ms"])], [0, 1, 1, 0]);
+    assert_eq!(fleet.get("/sessions")["items"].as_array().unwrap().len(), 1);
+    assert!(!fleet.scratch.path(&format!("server/sessions/{done}")).exists());
+
+    fleet.server = None;
+    fleet.cli(&["restore", "copy", "--data-dir", "server"]).run().assert_fails(2, "already holds a database");
+    std::fs::remove_dir_all(fleet.scratch.path("server")).unwrap();
+    fleet.cli(&["restore", "copy", "--data-dir", "server", "--json"]).run().json(0);
+    fleet.restart_server();
+    let _agent = fleet.agent();
+    assert_eq!(
+        (fleet.await_report(&done), &fleet.await_report(&waiting)["baseline"]["outcome"]),
+        (report, &json!("measured"))
+    );
+    assert_mentions(&fleet.get(&format!("/sessions/{done}/jobs/2/log")), "listening");
+}
+
+#[test]
+fn a_session_that_cannot_be_read_ends_with_a_reason() {
+    let mut fleet = Fleet::start(Scratch::new());
+    let id = fleet.submit(json!({"command": fleet.scratch.sim("--api-key sealed-key")}));
+    fleet.server = None;
+    std::fs::remove_file(fleet.scratch.path("server/secret.key")).unwrap();
+    fleet.restart_server();
+    assert_mentions(
+        &fleet.await_session(&id, |session| session["stop_reason"] == "internal_error"),
+        "another secret.key",
+    );
+}
+
+#[test]
+fn a_database_from_a_newer_release_is_refused_untouched() {
+    let mut fleet = Fleet::start(Scratch::new());
+    fleet.server = None;
+    fleet.sql("INSERT INTO _sqlx_migrations VALUES (9999, 'future', 0, 1, x'00', 0) RETURNING description");
+    let before = std::fs::read(fleet.scratch.path("server/warmlap.db")).unwrap();
+    for command in [&["serve", "--listen", "127.0.0.1:0"][..], &["token", "list"], &["prune", "--older-than", "1s"]] {
+        fleet.cli(command).args(["--data-dir", "server"]).run().assert_fails(1, "newer warmlap");
+    }
+    assert!(std::fs::read(fleet.scratch.path("server/warmlap.db")).unwrap() == before);
+}
+
+#[test]
+fn an_agent_without_disk_takes_no_work_and_says_so() {
+    let fleet = Fleet::start(Scratch::new());
+    let _agent = fleet.cli(&["agent", "--min-free-mib", "4000000000"]).start();
+    let id = fleet.submit(json!({}));
+    fleet.await_session(&id, |session| session["waiting_reason"].to_string().contains("MiB free in"));
+}
+
+struct Mounted(std::path::PathBuf);
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        drop(Command::new("umount").arg("--lazy").arg(&self.0).status());
+    }
+}
+
+#[test]
+#[ignore = "needs root, to mount a small disk"]
+fn a_full_disk_stops_new_work_and_loses_no_result() {
+    let scratch = Scratch::new();
+    let disk = Mounted(scratch.path("server"));
+    std::fs::create_dir(&disk.0).unwrap();
+    assert!(
+        Command::new("mount").args(["-t", "tmpfs", "-o", "size=16m", "tmpfs"]).arg(&disk.0).status().unwrap().success()
+    );
+    let fleet = Fleet::start_with(scratch, &["--min-free-mib", "2"]);
+    let _agent = fleet.agent();
+    let id = fleet.submit_gated();
+    assert!(std::fs::write(disk.0.join("filler"), vec![0; 16 << 20]).is_err());
+    fleet.scratch.write("go", "");
+    fleet.server.as_ref().unwrap().await_line("a call from an agent failed");
+    let refusal = fleet.call(&fleet.admin, "POST /api/v1/sessions", "command: vllm serve M");
+    assert!(refusal.status == 507 && refusal.body.to_string().contains("free some space"), "{}", refusal.body);
+
+    std::fs::remove_file(disk.0.join("filler")).unwrap();
+    assert_eq!(
+        (&fleet.await_report(&id)["baseline"]["outcome"], fleet.scratch.starts().len()),
+        (&json!("measured"), 1)
+    );
+    eventually("room", || (fleet.call(&fleet.admin, "POST /api/v1/blobs", "x").status == 201).then_some(()));
+    assert_eq!(fleet.sql("PRAGMA integrity_check"), ["ok"]);
+}
