@@ -55,7 +55,6 @@ try {
     await page.goto(`${lab.url}/#/sessions/${report.id}`);
     times.push(Math.round(await page.evaluate(() => window.painted)));
     await page.getByText(`10 of ${TRIALS - 1}`).waitFor();
-    if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT, fullPage: true });
     await page.close();
   }
   times.sort((a, b) => a - b);

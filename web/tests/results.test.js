@@ -125,6 +125,28 @@ test('the verdict’s sentence follows the metric and the evidence', async (t) =
   }
 });
 
+test('a changed value sits below the old one, and what is unchanged runs together', async (t) => {
+  const baseline = { ...won.baseline, env: { A: '1' }, argv: ['serve', '--keep', '--too', '--x', '1', '--y', '-1'] };
+  const best = { ...won.best, env: { A: 'a b' }, argv: ['serve', '--keep', '--too', '--x', '2', '--y', '-2'] };
+  const page = await openAs(t, 'view');
+  await showEdited(page, { baseline, best });
+  await shows(region(page, 'Command'), '--keep');
+  assert.deepEqual(await page.locator('.diff > *').allTextContents(), ['−A=1', "+A='a b'", ' serve --keep --too', '−--x 1', '+--x 2', '−--y -1', '+--y -2']);
+});
+
+test('best so far falls for a latency, and passes over rejected trials and lucky controls', async (t) => {
+  const boots = [['baseline', 100], ['lossy', 10], ['baseline', 90], ['fast', 120], ['fast', 50]];
+  const jobs = boots.map(([name, score], at) => ({ ...won.evidence.jobs[0], number: at + 1, name, score, phase: 'explore', start_seconds: 10 * at }));
+  const page = await openAs(t, 'view');
+  await showEdited(page, { metric: 'p99_ttft_ms', evidence: { ...won.evidence, jobs } });
+  await shows(region(page, 'Progress'), 'lower is better');
+  const heights = async (selector) => {
+    const path = await region(page, 'Progress').locator(`.plot ${selector}`).getAttribute('d');
+    return [...new Set([...path.matchAll(/[ML][\d.]+ ([\d.]+)/g)].map(([, y]) => y))];
+  };
+  assert.deepEqual(await heights('.line.trial'), [(await heights('.diamond'))[0], (await heights('.circle'))[1]]);
+});
+
 test('words from a newer server are shown as they are', async (t) => {
   const variants = [{ ...won.variants[0], source: 'oracle', outcome: 'constructor', replay: 'not_reproduced' }];
   const jobs = won.evidence.jobs.map((job) => ({ ...job, phase: 'profile', seconds: { ...job.seconds, trace: 1 } }));
@@ -161,6 +183,7 @@ test('two sessions are compared only if they measured the same thing', async (t)
   await shows(page, 'measured the same thing');
   assert.deepEqual(await region(page, 'Metrics').locator('th').allTextContents(), ['Metric', 'A', 'B', 'Change']);
   await shows(region(page, 'Sweep'), 'Best of B');
+  assert.equal(new URL(page.url()).hash, `#/compare?a=${won.id}&b=${won.id}`);
 });
 
 test('the standalone report draws the same charts from one file', async (t) => {

@@ -71,7 +71,7 @@ export function drawSweep(curves, width) {
   const content = [
     axes,
     drawn.map((curve) => [line(curve.series.look, curve.spots), marks(curve.series, curve.spots)]),
-    named.map((spot) => svg('text', { class: 'label', x: spot.x + 8, y: spot.y - 5 }, spot.concurrency)),
+    named.map((spot) => svg('text', { class: 'label', x: spot.x + 9, y: spot.y + 1 }, spot.concurrency)),
   ];
   return { height, content, spots, legend: drawn.map(({ series }) => series) };
 }

@@ -72,10 +72,11 @@ function runningBars({ jobs, spent: { run_seconds: now } }) {
 function packLanes(bars) {
   /** @type {Bar[][]} */
   const lanes = [];
+  /** @param {number} seconds */
+  const freeLane = (seconds) => lanes.find((lane) => lane.at(-1)?.endMark !== RUNNING && lane[lane.length - 1].end <= seconds);
   for (const bar of bars) {
     // The agent times the stages and the server the starts, so neighbours may seem to overlap a little.
-    const slack = 1 + 0.02 * (bar.end - bar.start);
-    const lane = lanes.find((others) => others.at(-1)?.endMark !== RUNNING && others[others.length - 1].end <= bar.start + slack);
+    const lane = freeLane(bar.start) ?? freeLane(bar.start + 0.25 + 0.02 * (bar.end - bar.start));
     if (lane) lane.push(bar);
     else lanes.push([bar]);
   }

@@ -58,6 +58,23 @@ function diffLaunches(from, to) {
 }
 
 /**
+ * Moves a flag's new value to just below its old one, if only changes lie between them.
+ * @param {DiffLine[]} lines
+ */
+function pairUp(lines) {
+  /** @param {DiffLine} line */
+  const key = ({ text }) => text.split(/[ =]/)[0];
+  /** @type {DiffLine[]} */
+  const paired = [];
+  for (const line of lines) {
+    const before = paired.findLastIndex((other) => other.sign === ' ' || key(other) === key(line));
+    const isReplacement = line.sign === '+' && before >= 0 && paired[before].sign !== ' ';
+    paired.splice(isReplacement ? before + 1 : paired.length, 0, line);
+  }
+  return paired;
+}
+
+/**
  * Unchanged parts run together, so that the changes stand out even in a command of forty flags.
  * @param {Launch} from
  * @param {Launch} to
@@ -65,7 +82,7 @@ function diffLaunches(from, to) {
 export function commandDiff(from, to) {
   /** @type {{sign: string, texts: string[]}[]} */
   const lines = [];
-  for (const { sign, text } of diffLaunches(from, to)) {
+  for (const { sign, text } of pairUp(diffLaunches(from, to))) {
     const last = lines.at(-1);
     if (sign === ' ' && last?.sign === ' ' && !last.texts[0].startsWith('#')) last.texts.push(text);
     else lines.push({ sign, texts: [text] });

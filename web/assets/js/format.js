@@ -69,6 +69,15 @@ export function ago(time) {
   return seconds < 10 ? 'just now' : `${duration(seconds).split(' ')[0]} ago`;
 }
 
+const [DATE_AND_TIME, TIME_OF_DAY] = [/** @type {const} */ ('medium'), undefined].map((dateStyle) =>
+  new Intl.DateTimeFormat(undefined, { dateStyle, timeStyle: 'medium', hourCycle: 'h23' }));
+
+/** @param {string} time RFC 3339. */
+export const dateAndTime = (time) => DATE_AND_TIME.format(Date.parse(time));
+
+/** @param {string} time RFC 3339. */
+export const timeOfDay = (time) => TIME_OF_DAY.format(Date.parse(time));
+
 /** @param {string} word */
 export const plain = (word) => word.replaceAll('_', ' ');
 

@@ -8,14 +8,14 @@ import { curveOf, drawSweep } from './chart-sweep.js';
 import { chart } from './chart.js';
 import { commandDiff } from './command.js';
 import { compareConditions } from './comparability.js';
-import { h, replace } from './dom.js';
-import { ago } from './format.js';
+import { h, patch, replace } from './dom.js';
+import { dateAndTime } from './format.js';
 import { poll } from './live.js';
 import { metricsTable } from './report-cards.js';
-import { sessionUrl } from './routes.js';
+import { rememberQuery, sessionUrl } from './routes.js';
 import { table } from './table.js';
 import { verdictSummary } from './verdict.js';
-import { badge, card, empty, field, notice, pageHead, select, setTitle, simulatedTag } from './widgets.js';
+import { badge, card, empty, field, loading, notice, pageHead, select, setTitle, simulatedTag } from './widgets.js';
 import { statusTerm } from './words.js';
 
 /**
@@ -65,26 +65,44 @@ function comparison(a, b) {
 
 /** @param {Visit} visit */
 export function comparePage({ main, query, signal }) {
-  const ids = ['a', 'b'].map((key) => query.get(key) ?? '');
+  const pickers = ['a', 'b'].map((key) => select(`Session ${key.toUpperCase()}`, [[query.get(key) ?? '', '']]));
+  const content = h('div', { class: 'stack' }, loading());
+  let drawn = '';
+
+  /** @param {Session[]} sessions */
+  function offer(sessions) {
+    const names = new Map(sessions.map(({ id, name, created_at: created }) => [id, `${name} (${dateAndTime(created)})`]));
+    for (const picker of pickers) {
+      const chosen = picker.value;
+      patch(picker, [['', 'Choose a session'], ...names].map(([value, text]) => h('option', { value }, text)));
+      picker.value = chosen;
+    }
+  }
+
   /**
-   * @param {string} id
-   * @returns {Promise<Side | undefined>}
+   * @param {Session} session
+   * @returns {Promise<Side>}
    */
-  async function load(id) {
-    const path = `/sessions/${encodeURIComponent(id)}`;
-    return id ? { session: await get(path, signal), report: await get(`${path}/report`, signal) } : undefined;
+  const withReport = async (session) => ({ session, report: await get(`/sessions/${session.id}/report`, signal) });
+
+  const poller = poll(30, signal, async () => {
+    const ids = pickers.map(({ value }) => value).filter(Boolean);
+    const [recent, chosen] = await Promise.all([
+      getPages('/sessions', { limit: '100' }, 1, signal),
+      Promise.all(ids.map((id) => /** @type {Promise<Session>} */ (get(`/sessions/${encodeURIComponent(id)}`, signal)))),
+    ]);
+    offer([...recent.items, ...chosen]);
+    const wanted = JSON.stringify(chosen.map(({ id, revision }) => [id, revision]));
+    if (wanted === drawn) return;
+    const [a, b] = chosen.length === 2 ? await Promise.all(chosen.map(withReport)) : [];
+    replace(content, a && b ? comparison(a, b) : h('div', { class: 'card' }, empty('Choose two sessions.')));
+    drawn = wanted;
+  });
+  function onchange() {
+    rememberQuery({ a: pickers[0].value, b: pickers[1].value });
+    poller.refresh();
   }
   setTitle('Compare');
-  return poll(0, signal, async () => {
-    const [recent, a, b] = await Promise.all([getPages('/sessions', { limit: '100' }, 1, signal), load(ids[0]), load(ids[1])]);
-    /** @type {Session[]} */
-    const sessions = [...recent.items, ...[a, b].flatMap((side) => side?.session ?? [])];
-    const options = new Map(sessions.map(({ id, name, created_at: created }) => [id, `${name} (${ago(created)})`]));
-    const pickers = ['A', 'B'].map((letter, at) => select(`Session ${letter}`, [['', 'Choose a session'], ...options], ids[at]));
-    const onchange = () => (location.hash = `#/compare?${new URLSearchParams({ a: pickers[0].value, b: pickers[1].value })}`);
-    replace(main, pageHead('Compare'),
-      h('div', { class: 'columns', onchange }, field('A', pickers[0]), field('B', pickers[1])),
-      a && b ? comparison(a, b) : h('div', { class: 'card' }, empty('Choose two sessions.')));
-    return 'done';
-  }).ended;
+  replace(main, pageHead('Compare'), h('div', { class: 'columns', onchange }, field('A', pickers[0]), field('B', pickers[1])), content);
+  return poller.ended;
 }

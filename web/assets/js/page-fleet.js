@@ -11,7 +11,7 @@ import { sessionUrl } from './routes.js';
 import { runningJob } from './session-health.js';
 import { table } from './table.js';
 import { badge, button, card, empty, errorNotice, icon, labelTags, meter, notice, pageHead, setTitle, stat, timeAgo } from './widgets.js';
-import { agentState, statusTerm } from './words.js';
+import { agentState } from './words.js';
 
 /** @param {Agent} agent */
 const gpusInUse = ({ blocks }) => blocks.reduce((sum, block) => sum + block.gpus, 0);
@@ -73,8 +73,7 @@ function agentCard(agent, steer) {
 function queueCard(waiting) {
   return card('Queue', 'Sessions that wait, by priority and then by age.', !waiting.length ? empty('Nothing is waiting.') : table([
     { title: 'Session', look: 'wide', cell: (session) => h('a', { class: 'name', href: sessionUrl(session.id) }, session.name) },
-    { title: 'Status', cell: (session) => badge(...statusTerm(session)) },
-    { title: 'Why', look: 'wide', cell: (session) => sentence(session.waiting_reason ?? '') },
+    { title: 'Why', look: 'wide', cell: (session) => sentence(session.waiting_reason ?? session.status) },
     { title: 'Priority', look: 'num', cell: (session) => session.priority },
     { title: 'Submitted', look: 'short', cell: (session) => [timeAgo(session.created_at), h('small', {}, session.submitted_by)] },
   ], waiting));

@@ -69,15 +69,27 @@ export async function sessionPage({ main, params: [id], caller, signal }) {
     if (session?.status !== 'finished') await rest(Math.max(1, seconds), AbortSignal.any([signal, throttle.signal]));
   });
 
-  const follower = followSession(id, { signal, mustStream: caller.embedded }, (events, live) => {
-    if (events.length) activity.add(events);
-    if (!live || signal.aborted) return;
+  /** @param {Session} live */
+  function showSession(live) {
+    if (signal.aborted) return;
     if (!session) replace(main, head, feedback, health, pending, view.node);
     session = live;
     drawSession();
     view.showRunning(live);
     if (live.status === 'finished') throttle.abort();
     if (live.revision !== reportRevision) reports.refresh();
+  }
+
+  const follower = followSession(id, { signal, mustStream: caller.embedded }, (events, live) => {
+    if (events.length) activity.add(events);
+    if (live) showSession(live);
   });
-  await Promise.all([follower.ended, reports.ended]);
+  // The stream replays every event before it gives the session, and the report need not wait for that.
+  const firstLook = poll(0, signal, async () => {
+    /** @type {Session} */
+    const live = await get(`/sessions/${id}`, signal);
+    if (!session) showSession(live);
+    return 'done';
+  });
+  await Promise.all([firstLook.ended, follower.ended, reports.ended]);
 }

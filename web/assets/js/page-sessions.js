@@ -46,7 +46,7 @@ const nameCell = (session) => [
 /** @param {Visit} visit */
 export function sessionsPage({ main, query, caller, signal }) {
   const controls = {
-    q: searchBox('Search by name or id', query.get('q')),
+    q: searchBox('Search name or id', query.get('q')),
     label: searchBox('Label, as key=value', query.get('label')),
     status: select('Status', [['', 'Any status'], ['running', 'Running'], ['queued', 'Queued'], ['paused', 'Paused'], ['finished', 'Finished']], query.get('status')),
     verdict: select('Verdict', [['', 'Any verdict'], ['validated_win', 'Validated win'], ['validated_no_win', 'No win'], ['flagged', 'Flagged'], ['unvalidated', 'Not validated']], query.get('verdict')),

@@ -57,9 +57,9 @@ export function variantsCard(jobLink) {
     const columns = [
       { title: 'Variant', look: 'wide', cell: nameCell, sortBy: (entry) => entry.name },
       { title: 'Search gain', look: 'num', cell: (entry) => gain(entry.search_gain_pct), sortBy: (entry) => entry.search_gain_pct },
-      { title: metricTitle(metric), look: 'num', cell: (entry) => number(entry.metrics?.[metric]), sortBy: (entry) => entry.metrics?.[metric] },
-      { title: 'Accuracy', look: 'num', cell: accuracyCell, sortBy: (entry) => entry.accuracy?.score },
       { title: 'Outcome', look: 'wide', cell: (entry) => [outcomeBadge(entry), entry.reason && h('small', {}, entry.reason)], sortBy: (entry) => entry.outcome },
+      { title: 'Accuracy', look: 'num', cell: accuracyCell, sortBy: (entry) => entry.accuracy?.score },
+      { title: metricTitle(metric), look: 'num', cell: (entry) => number(entry.metrics?.[metric]), sortBy: (entry) => entry.metrics?.[metric] },
       { title: 'Source', cell: (entry) => plain(entry.source ?? NOTHING), sortBy: (entry) => entry.source },
     ];
     return { columns, rows: variants };

@@ -3,7 +3,7 @@
 /** @import {SessionEvent} from './types.js' */
 
 import { h, patch } from './dom.js';
-import { capital, plain } from './format.js';
+import { capital, dateAndTime, plain, timeOfDay } from './format.js';
 import { button, card, empty, select } from './widgets.js';
 
 const PAGE = 50;
@@ -17,7 +17,7 @@ export function activityCard() {
 
   /** @param {SessionEvent} event */
   const item = ({ at, kind, text }) => h('li', {},
-    h('time', { datetime: at, title: new Date(at).toLocaleString() }, new Date(at).toLocaleTimeString([], { hourCycle: 'h23' })),
+    h('time', { datetime: at, title: dateAndTime(at) }, timeOfDay(at)),
     h('span', {}, !filter.value && h('strong', {}, `${capital(plain(kind))} `), text));
 
   function showOlder() {

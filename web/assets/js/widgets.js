@@ -4,7 +4,7 @@
 /** @typedef {'good' | 'bad' | 'warn' | 'busy' | 'idle' | 'wait' | 'pause' | 'info'} Tone */
 
 import { h, svg } from './dom.js';
-import { ago, sentence } from './format.js';
+import { ago, dateAndTime, sentence } from './format.js';
 
 /** Each tone has a shape too, so that colour is never the only signal. */
 const ICONS = {
@@ -112,7 +112,7 @@ export function meter(label, fraction) {
 }
 
 /** @param {string} at RFC 3339. */
-export const timeAgo = (at) => h('time', { datetime: at, title: new Date(at).toLocaleString() }, ago(at));
+export const timeAgo = (at) => h('time', { datetime: at, title: dateAndTime(at) }, ago(at));
 
 /**
  * @param {string | undefined} href

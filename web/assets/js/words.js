@@ -23,7 +23,6 @@ const verdict = vocabulary({
 });
 
 const outcome = vocabulary({
-  measured: ['good', 'Measured'],
   accuracy_rejected: ['warn', 'Wrong answers'],
   slo_rejected: ['warn', 'Missed an SLO'],
   failed: ['bad', 'Failed'],
