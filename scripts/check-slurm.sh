@@ -13,7 +13,7 @@ source "$root/deploy/llama-cpp.sh"
 
 # Into a folder that only the namespace lays over /usr, so that the machine gains no service.
 unpack_packages() {
-    local package
+    local package daemon
     has apt-get || die "install Slurm, munge, iproute2, procps and jq, and run this again"
     say "Unpacking Slurm"
     mkdir -p "$WARMLAP_CACHE" "$work/packages/partial" "$work/tree"/usr/{bin,sbin,lib}
@@ -24,6 +24,10 @@ unpack_packages() {
         die "apt could not fetch Slurm"
     for package in "$work"/packages/*.deb; do
         dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$work/tree"
+    done
+    # The packages' scripts would give the daemons their usual names.
+    for daemon in "$work"/tree/usr/sbin/*-wlm; do
+        [[ ! -e $daemon ]] || ln -sfr "$daemon" "${daemon%-wlm}"
     done
 }
 
@@ -71,7 +75,8 @@ expect_end() {
     [[ $(state_of "$1") == "$2" ]] || die "job $1 is $(state_of "$1"), not $2"
 }
 
-say "Starting $(slurmd -V)"
+version=$(slurmd -V)
+say "Starting $version"
 hostname node
 ip link set lo up
 # Slurm resolves no address on a host that has only 127.0.0.1.
