@@ -24,7 +24,7 @@ use warmlap_core::job::{Assignment, JobResult};
 use warmlap_core::node::{Capability, Node};
 
 pub use gpu::{GpuOptions, Selection};
-pub use job::{ContainerOptions, Runtime, SIMULATED_OWNER};
+pub use job::{ContainerOptions, Runtime, SIMULATED_OWNER, unpack};
 pub use link::{Server, Shift};
 pub use process::keeper;
 
@@ -121,6 +121,11 @@ impl Agent {
 
     pub fn node(&self) -> &Node {
         &self.node
+    }
+
+    /// Why each GPU that is not free is not.
+    pub fn busy_gpus(&self) -> Vec<String> {
+        self.node.gpus.iter().filter_map(|gpu| self.gpus.idle_level(gpu).err()).collect()
     }
 
     /// Works for a server until its shift ends, then stops any engine. Fails only if the server refuses the agent.

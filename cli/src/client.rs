@@ -22,7 +22,7 @@ pub fn http(url: &str) -> anyhow::Result<reqwest::Client> {
     Ok(builder(url)?.build()?)
 }
 
-fn builder(url: &str) -> anyhow::Result<reqwest::ClientBuilder> {
+pub fn builder(url: &str) -> anyhow::Result<reqwest::ClientBuilder> {
     let parsed =
         reqwest::Url::parse(url).map_err(|error| bad_input(format!("`{url}` is not a server's URL: {error}")))?;
     let mut http =
@@ -122,6 +122,10 @@ impl Client {
 
     pub async fn cancel(&self, id: &str) -> anyhow::Result<Session> {
         self.post(&["sessions", id, "cancel"], &()).await
+    }
+
+    pub async fn download(&self, path: &[&str]) -> anyhow::Result<Response> {
+        self.accepted(self.answer(self.request(Method::GET, path)?).await?).await
     }
 
     /// Empty for a job that has printed nothing.

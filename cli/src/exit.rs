@@ -7,7 +7,7 @@ use warmlap_core::report::Report;
 
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
-const TIMED_OUT: u8 = 3;
+pub const TIMED_OUT: u8 = 3;
 const CONDITION_HELD: u8 = 4;
 
 /// An error that the user can put right by changing what they gave.
@@ -54,11 +54,17 @@ impl Condition {
 }
 
 impl FailOn {
+    /// The name of a condition that holds.
+    pub fn holding(&self, report: &Report) -> Option<String> {
+        let condition = self.fail_on.iter().find(|condition| condition.holds(report))?;
+        Some(clap::ValueEnum::to_possible_value(condition)?.get_name().to_owned())
+    }
+
     pub fn exit_code(&self, report: &Report) -> ExitCode {
         match report.stop_reason {
             Some(StopReason::QueueTimeout) => TIMED_OUT.into(),
             stop if !stop.is_some_and(StopReason::is_orderly) => FAILED.into(),
-            _ if self.fail_on.iter().any(|condition| condition.holds(report)) => CONDITION_HELD.into(),
+            _ if self.holding(report).is_some() => CONDITION_HELD.into(),
             _ => ExitCode::SUCCESS,
         }
     }

@@ -1,6 +1,7 @@
 //! The `warmlap` binary.
 
 mod bundle;
+mod ci;
 mod client;
 mod commands;
 mod data_files;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use warmlap_core::spec::{Kind, SpecFile, schema_of};
 
-use commands::{agent, bench, check, eval, fleet, logs, report, serve, sessions, token, tune, upkeep};
+use commands::{agent, bench, check, doctor, eval, export, fleet, logs, report, serve, sessions, token, tune, upkeep};
 
 /// Finds a faster command for an LLM inference server, and proves that the gain is real and the answers are still right
 #[derive(Parser)]
@@ -47,10 +48,14 @@ enum Command {
     Serve(serve::Serve),
     /// Run jobs on this node for a server
     Agent(agent::Agent),
+    /// Check that this node is fit to run jobs
+    Doctor(doctor::Doctor),
     /// Create, list and revoke a server's tokens
     Token(token::Token),
     /// Send a spec to a server
     Submit(sessions::Submit),
+    /// Run a spec for a pull request, and report there
+    Ci(commands::ci::Ci),
     /// List a server's sessions
     List(sessions::List),
     /// Show one session, or list the latest
@@ -59,6 +64,8 @@ enum Command {
     Logs(logs::Logs),
     /// Show a session's report
     Report(report::Report),
+    /// Write the winner as a script, a container or a spec
+    Export(export::Export),
     /// Stop a session; its report is kept
     Cancel(sessions::Steer),
     /// Let a session's running blocks finish, and start no more
@@ -123,6 +130,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(command) => return command.run().await,
         Command::Bench(command) => return command.run().await,
         Command::Eval(command) => return command.run().await,
+        Command::Ci(command) => return command.run().await,
+        Command::Doctor(command) => return command.run().await,
+        Command::Export(command) => command.run().await,
         Command::Check(command) => command.run().await,
         Command::Serve(command) => command.run().await,
         Command::Agent(command) => command.run().await,

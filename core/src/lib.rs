@@ -8,6 +8,7 @@ pub mod api;
 pub mod digest;
 pub mod document;
 pub mod engine;
+pub mod export;
 pub mod failure;
 pub mod history;
 pub mod job;

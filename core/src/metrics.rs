@@ -100,6 +100,10 @@ impl Metrics {
         self.set("tokens_per_joule", per_joule);
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub fn get(&self, name: &str) -> Option<f64> {
         self.0.get(name).copied().flatten()
     }

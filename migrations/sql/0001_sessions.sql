@@ -103,6 +103,17 @@ CREATE TABLE attempts (
     CHECK ((results IS NOT NULL) = (state = 'reported'))
 ) STRICT;
 
+-- Webhooks that are owed.
+CREATE TABLE deliveries (
+    webhook    TEXT NOT NULL,
+    id         TEXT NOT NULL,
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    payload    TEXT NOT NULL,
+    tries      INTEGER NOT NULL DEFAULT 0,
+    due_at     INTEGER NOT NULL,
+    PRIMARY KEY (webhook, id)
+) STRICT;
+
 CREATE TABLE drained_nodes (
     name TEXT PRIMARY KEY
 ) STRICT;

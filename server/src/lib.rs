@@ -13,6 +13,7 @@ mod metrics;
 mod rest;
 mod store;
 mod ticker;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -30,6 +31,7 @@ pub use data_dir::{DataDir, InUse};
 pub use listener::Tls;
 pub use rest::openapi;
 pub use store::{Filter, Store, Token};
+pub use webhooks::Webhook;
 
 /// A session is in memory only during a pass of its driver, so this bounds the server's size.
 const PASSES_AT_ONCE: usize = 8;
@@ -44,6 +46,7 @@ pub struct Options {
     pub min_free_bytes: u64,
     /// Serves one `tune`: earlier sessions go on only when asked, and its one agent is never quarantined.
     pub is_embedded: bool,
+    pub webhooks: Vec<Webhook>,
     /// What `/metrics` shows.
     pub registry: prometheus::Registry,
 }
@@ -95,7 +98,7 @@ impl Server {
     pub async fn bind(options: Options) -> anyhow::Result<Self> {
         let data = DataDir::create(&options.data_dir)?;
         let lock = data.lock()?;
-        let store = Store::open(&data).await?;
+        let store = Store::open(&data).await?.with_webhooks(options.webhooks.iter().map(Webhook::id).collect());
         let listener = listener::bind(options.listen)
             .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
         let mut board = Board::new(options.lease, !options.is_embedded, store.drained_nodes().await?);
@@ -132,6 +135,7 @@ impl Server {
         let router = rest::router(app.clone()).merge(grpc::router(app.clone()));
         tokio::select! {
             never = listener::serve(listener, app.options.tls.clone(), router) => match never {},
+            never = webhooks::run(&app) => match never {},
             never = ticker::run(&app) => match never {},
         }
     }

@@ -149,7 +149,7 @@ impl Pool {
     }
 
     /// The memory in use on a free GPU, or why it is not free.
-    fn idle_level(&self, gpu: &Gpu) -> Result<u64, String> {
+    pub fn idle_level(&self, gpu: &Gpu) -> Result<u64, String> {
         let index = gpu.index;
         if let Some(reason) = self.quarantined().remove(&index) {
             return Err(format!("GPU {index} is quarantined: {reason}"));

@@ -63,7 +63,7 @@ fn lay_out_one(file: &File, archive: &Path, folder: &Path) -> Result<PathBuf, Fa
 }
 
 /// The archive's one top-level entry, or the folder itself if there are several.
-fn unpack(archive: impl io::Read, folder: &Path) -> io::Result<PathBuf> {
+pub fn unpack(archive: impl io::Read, folder: &Path) -> io::Result<PathBuf> {
     for entry in tar::Archive::new(archive).entries()? {
         let mut entry = entry?;
         let kind = entry.header().entry_type();

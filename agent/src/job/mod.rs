@@ -23,6 +23,7 @@ use warmlap_core::launch::{Dialect, Secrets};
 use warmlap_core::node::Gpu;
 
 pub use container::{ContainerOptions, Runtime, reap_labelled};
+pub use files::unpack;
 pub use ready::SIMULATED_OWNER;
 
 use crate::Agent;

@@ -3,8 +3,11 @@
 pub mod agent;
 pub mod bench;
 pub mod check;
+pub mod ci;
+pub mod doctor;
 mod endpoint;
 pub mod eval;
+pub mod export;
 pub mod fleet;
 pub mod logs;
 pub mod report;

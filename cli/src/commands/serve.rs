@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use warmlap_core::units::Span;
-use warmlap_server::{Options, Server, Tls};
+use warmlap_server::{Options, Server, Tls, Webhook};
 
 use crate::exit::bad_input;
-use crate::options::{Data, USUAL_MIN_FREE_MIB};
-use crate::signals;
+use crate::options::{Data, USUAL_MIN_FREE_MIB, read_secret};
 use crate::telemetry::Telemetry;
+use crate::{client, signals};
 
 /// Long enough for a network's hiccup, and short beside the boots that it protects.
 pub const DEFAULT_LEASE: Span = Span::minutes(2);
@@ -37,6 +37,12 @@ pub struct Serve {
     /// With less disk than this, no new work is taken
     #[arg(long, default_value_t = USUAL_MIN_FREE_MIB, value_name = "MIB")]
     min_free_mib: u32,
+    /// POST here when a session ends; repeatable
+    #[arg(long, env = "WARMLAP_WEBHOOK", hide_env_values = true, value_name = "URL", requires = "webhook_secret_file")]
+    webhook: Vec<String>,
+    /// It holds the key that signs webhooks
+    #[arg(long, env = "WARMLAP_WEBHOOK_SECRET_FILE", value_name = "FILE")]
+    webhook_secret_file: Option<PathBuf>,
     #[command(flatten)]
     data: Data,
 }
@@ -61,6 +67,12 @@ impl Serve {
                 "--lease must span several heartbeats; give at least {SHORTEST_LEASE_SECONDS}s"
             )));
         }
+        let secret = self.webhook_secret_file.as_deref().map(read_secret).transpose()?.unwrap_or_default();
+        // A redirect would turn the POST into a GET, which would pass for a delivery.
+        let webhook = |url: &String| {
+            Webhook::new(url, client::builder(url)?.redirect(reqwest::redirect::Policy::none()).build()?, &secret)
+        };
+        let webhooks = self.webhook.iter().map(webhook).collect::<Result<_, _>>().map_err(bad_input)?;
         // Each agent holds two connections, and the usual soft limit is 1,024.
         let most = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
@@ -74,6 +86,7 @@ impl Serve {
             lease: self.lease.0,
             min_free_bytes: u64::from(self.min_free_mib) << 20,
             is_embedded: false,
+            webhooks,
             registry: telemetry.registry.clone(),
         })
         .await?;

@@ -193,6 +193,7 @@ impl Local {
                 tls: None,
                 min_free_bytes: u64::from(options::USUAL_MIN_FREE_MIB) << 20,
                 is_embedded: true,
+                webhooks: Vec::new(),
                 registry: telemetry.registry.clone(),
             };
             match Server::bind(options).await {

@@ -11,18 +11,18 @@ mod session;
 mod table;
 mod verdict;
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use console::style;
 use serde::Serialize;
 
 pub use check::check;
 pub use fleet::{agents, audit};
-pub use formats::Format;
+pub use formats::{Format, junit, markdown};
 pub use measurements::{bench, eval};
 pub use progress::Progress;
 pub use report::report;
-pub use session::{session, sessions};
+pub use session::{activity, session, sessions};
 pub use table::Table;
 
 #[derive(clap::Args)]
@@ -44,7 +44,13 @@ impl Output {
 
 /// For a stream of text. A reader that has gone away ends the command quietly.
 pub fn print(text: &str) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(harmless(text).as_bytes()) {
+    write_exactly(&harmless(text))
+}
+
+/// For a file's content, which is changed only on its way to a terminal.
+pub fn write_exactly(text: &str) -> anyhow::Result<()> {
+    let text = if std::io::stdout().is_terminal() { &harmless(text) } else { text };
+    match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(0),
         written => Ok(written?),
     }

@@ -44,7 +44,7 @@ fn advice(report: &Report) -> Option<String> {
 }
 
 pub fn conclusion(report: &Report) -> String {
-    if report.kind == Kind::Sweep {
+    if !report.kind.has_verdict() {
         return report.baseline.accuracy.iter().map(|accuracy| format!("Accuracy  {}", accuracy.reason)).collect();
     }
     let name = report
@@ -68,7 +68,7 @@ pub fn conclusion(report: &Report) -> String {
     lines.join("\n")
 }
 
-fn verdict_sentences(report: &Report) -> Vec<String> {
+pub fn verdict_sentences(report: &Report) -> Vec<String> {
     let name = report.candidate.as_ref().map_or("", |candidate| &candidate.name);
     let pairs = report.evidence.pairs.iter().filter(|pair| pair.candidate == name).count();
     let measured = report.gain_pct.map(|gain| {

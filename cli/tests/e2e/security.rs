@@ -24,11 +24,15 @@ fn every_route_needs_a_token_of_its_role() {
                 path.replace("{id}", &id).replace("{job}", "1").replace("{name}", "n")
             );
             let too_weak = match (method.as_str(), path.split('/').nth(3).unwrap_or_default()) {
-                ("post", "agents") | (_, "audit") => &submit,
+                ("post", "agents") | (_, "audit") => submit.as_str(),
+                (_, "blobs") => &view,
+                (_, "me") => "",
                 ("get", _) | (_, "sign-in" | "sign-out") => &agent,
                 _ => &view,
             };
-            if ["", "wl_guess", too_weak].map(|token| fleet.call(token, &request, "").status) != [401, 401, 403] {
+            if ["", "wl_guess", too_weak].map(|token| fleet.call(token, &request, "").status)
+                != [401, 401, if too_weak.is_empty() { 401 } else { 403 }]
+            {
                 open.push(request);
             }
         }

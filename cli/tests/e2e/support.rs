@@ -93,6 +93,10 @@ impl Scratch {
             .run()
     }
 
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
     pub fn json_lines(&self, name: &str) -> Vec<Value> {
         std::fs::read_to_string(self.path(name)).unwrap_or_default().lines().flat_map(serde_json::from_str).collect()
     }
@@ -124,6 +128,15 @@ impl Scratch {
             .filter(|&pid| stat_field(pid, 0).is_some_and(|state| state != "Z"))
             .collect()
     }
+}
+
+/// Serves on loopback until the tests end, and returns the URL.
+pub fn serve(router: axum::Router) -> String {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || runtime.block_on(axum::serve(listener, router).into_future()));
+    url
 }
 
 /// A field of a process's `stat`, counted from its state.

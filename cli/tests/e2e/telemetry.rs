@@ -14,7 +14,7 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use crate::fleet::Fleet;
-use crate::support::{Run, Scratch, eventually};
+use crate::support::{Run, Scratch, eventually, serve};
 
 /// An OTLP receiver for both transports.
 #[derive(Clone, Default)]
@@ -39,7 +39,7 @@ impl TraceService for Receiver {
 }
 
 impl Receiver {
-    async fn listen(&self) -> String {
+    fn listen(&self) -> String {
         let (traces, metrics) = (self.clone(), self.metrics.clone());
         let router = axum::Router::new()
             .route_service(
@@ -63,10 +63,7 @@ impl Receiver {
                     metrics.lock().unwrap().extend(scopes.flat_map(|scope| scope.metrics).map(|metric| metric.name));
                 }),
             );
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, router).into_future());
-        url
+        serve(router)
     }
 
     fn span(&self, is_wanted: impl Fn(&Span) -> bool) -> (String, Span) {
@@ -74,10 +71,10 @@ impl Receiver {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn one_trace_follows_a_job_from_the_server_through_its_stages() {
+#[test]
+fn one_trace_follows_a_job_from_the_server_through_its_stages() {
     let receiver = Receiver::default();
-    let (url, mut fleet) = (receiver.listen().await, Fleet::start(Scratch::new()));
+    let (url, mut fleet) = (receiver.listen(), Fleet::start(Scratch::new()));
     let often = [
         ("OTEL_EXPORTER_OTLP_ENDPOINT", &*url),
         ("OTEL_BSP_SCHEDULE_DELAY", "100"),

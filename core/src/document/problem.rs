@@ -35,7 +35,9 @@ impl Problem {
         let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let cause = rendered.split(" at line ").next().unwrap_or_default();
         let written = line.and_then(|n| source.lines().nth(n as usize - 1)).unwrap_or_default();
-        let fix = if written.starts_with('\t') {
+        let fix = if cause.contains("total_replayed_events") {
+            "; its aliases expand to too much, so use fewer"
+        } else if written.starts_with('\t') {
             "; indent with spaces, not tabs"
         } else if written.contains("command:") || written.contains("add:") {
             "; put a command on its own lines below `command: |` or `add: |`, where YAML leaves it alone"

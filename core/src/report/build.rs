@@ -77,6 +77,7 @@ impl Entry {
             source: if ideas.len() > 1 { Some(Source::Combination) } else { ideas.first().map(|idea| idea.source) },
             change: ideas.iter().map(|idea| idea.edit.summary()).collect::<Vec<_>>().join(", "),
             launch: situation.secrets().mask_launch(launch).print(),
+            exact: situation.secrets().mask_launch(launch),
             digest: situation.dialect().digest(launch).to_string(),
             outcome: Outcome::Skipped,
             reason: None,

@@ -22,7 +22,7 @@ use crate::api::Status;
 use crate::failure::FailureClass;
 use crate::history::{History, Phase};
 use crate::job::Stage;
-use crate::launch::Printed;
+use crate::launch::{Launch, Printed};
 use crate::metrics::{Metric, Metrics};
 use crate::node::{Gpu, Node, Telemetry};
 use crate::planner::{Outcome, StopReason, SweepExit, Verdict, VerdictReason, WonOn};
@@ -88,6 +88,9 @@ pub struct Entry {
     pub change: String,
     #[serde(flatten)]
     pub launch: Printed,
+    /// With its placeholders, files and container, from which it is exported.
+    #[schemars(with = "serde_json::Map<String, Value>")]
+    pub exact: Launch,
     pub digest: String,
     pub outcome: Outcome,
     /// Why the outcome is not `measured`.

@@ -67,6 +67,8 @@ pub struct Spec {
     pub labels: BTreeMap<String, String>,
     pub seed: u64,
     pub warnings: Vec<String>,
+    /// The `engine`, `workload` and `accuracy` that were submitted, from which a spec is exported.
+    pub as_written: serde_json::Value,
 }
 
 /// A named edit that may be tried alone or with others.

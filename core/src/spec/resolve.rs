@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::file::{SpecFile, TextOr, Tokens};
 use super::workload::MOST_STREAMS;
@@ -79,6 +79,7 @@ impl SpecFile {
         let model = dialect.meaning(&baseline).model();
         Ok(Spec {
             kind: self.kind,
+            as_written: json!({"engine": self.engine.clone().unwrap_or(json!(engine.name)), "workload": self.workload, "accuracy": self.accuracy}),
             constraints: self.constraints.clone(),
             name: self
                 .name

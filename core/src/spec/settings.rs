@@ -18,6 +18,12 @@ pub enum Kind {
     Sweep,
 }
 
+impl Kind {
+    pub fn has_verdict(self) -> bool {
+        matches!(self, Self::Tune | Self::Compare)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Objective {

@@ -11,6 +11,19 @@ use warmlap_core::api::Role;
 use super::error::ApiError;
 use crate::{App, Token};
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Open,
+    AnyToken,
+    Role(Role),
+}
+
+impl From<Role> for Access {
+    fn from(role: Role) -> Self {
+        Self::Role(role)
+    }
+}
+
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
@@ -37,10 +50,14 @@ fn is_forged(request: &Request) -> bool {
     bearer(headers).is_none() && !request.method().is_safe() && (is_foreign || !headers.contains_key("x-warmlap-csrf"))
 }
 
-pub async fn authorise(app: &App, headers: &HeaderMap, needed: Role) -> Result<Token, ApiError> {
-    let fix = format!("create one with `warmlap token create --role {needed}`");
+pub async fn authorise(app: &App, headers: &HeaderMap, access: Access) -> Result<Token, ApiError> {
+    let needed = if let Access::Role(role) = access { Some(role) } else { None };
+    let fix = format!(
+        "create one with `warmlap token create --role {}`",
+        needed.map_or("ROLE".to_owned(), |role| role.to_string())
+    );
     match app.store.authenticate(secret(app, headers)).await? {
-        Some(token) if token.role.allows(needed) => Ok(token),
+        Some(token) if needed.is_none_or(|needed| token.role.allows(needed)) => Ok(token),
         Some(token) => Err(ApiError::new(StatusCode::FORBIDDEN, format!("this token's role is {}; {fix}", token.role))),
         None => Err(ApiError::new(
             StatusCode::UNAUTHORIZED,
@@ -51,12 +68,12 @@ pub async fn authorise(app: &App, headers: &HeaderMap, needed: Role) -> Result<T
 
 /// Leaves the caller's [`Token`] in the request.
 pub async fn guard(
-    State((app, needed)): State<(Arc<App>, Option<Role>)>,
+    State((app, access)): State<(Arc<App>, Access)>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if let Some(needed) = needed {
-        let token = authorise(&app, request.headers(), needed).await?;
+    if access != Access::Open {
+        let token = authorise(&app, request.headers(), access).await?;
         if is_forged(&request) {
             return Err(ApiError::new(
                 StatusCode::FORBIDDEN,

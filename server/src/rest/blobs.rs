@@ -2,12 +2,14 @@
 
 use axum::Json;
 use axum::body::{Body, HttpBody};
-use axum::extract::State;
-use axum::http::StatusCode;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
+use tokio_util::io::ReaderStream;
 use warmlap_core::api::{Blob, MAX_BLOB_BYTES};
-use warmlap_core::digest::Hasher;
+use warmlap_core::digest::{Digest, Hasher};
 
 use super::Shared;
 use super::error::ApiError;
@@ -38,4 +40,11 @@ pub async fn upload(State(app): Shared, body: Body) -> Result<(StatusCode, Json<
     let digest = hasher.finish();
     temporary.persist(app.data.blob(&digest)).map_err(ApiError::internal)?;
     Ok((StatusCode::CREATED, Json(Blob { digest, bytes })))
+}
+
+pub async fn download(State(app): Shared, Path(digest): Path<Digest>) -> Result<Response, ApiError> {
+    let missing = |_| ApiError::new(StatusCode::NOT_FOUND, format!("no blob has the digest {digest}"));
+    let file = tokio::fs::File::open(app.data.blob(&digest)).await.map_err(missing)?;
+    Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(ReaderStream::new(file)))
+        .into_response())
 }

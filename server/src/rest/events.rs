@@ -45,7 +45,7 @@ impl Follower {
             (self.follows && sent.status != Status::Finished).then_some(())?;
             tokio::time::sleep(POLL).await;
             // Checked again, so that revoking a token ends its streams.
-            auth::authorise(&self.app, &self.headers, Role::View).await.ok()?;
+            auth::authorise(&self.app, &self.headers, Role::View.into()).await.ok()?;
         }
         let (session, mut news) = (view(&self.app, self.id).await.ok()?, Vec::new());
         if session.revision > self.after {

@@ -28,6 +28,7 @@ use warmlap_core::spec::{SpecFile, VariantFile};
 pub use auth::bearer;
 
 use crate::{App, Filter};
+use auth::Access;
 use error::ApiError;
 use operation::{Operation, get, post};
 
@@ -92,6 +93,9 @@ fn operations() -> Vec<Operation> {
             .named("upload", "Store a file, or a tar of files, under its digest")
             .takes_bytes()
             .gives::<Blob>(StatusCode::CREATED),
+        get("/api/v1/blobs/{digest}", Submit, blobs::download)
+            .named("download", "An upload")
+            .gives_text("application/octet-stream"),
         get("/api/v1/agents", View, fleet::agents)
             .named("listAgents", "The agents, and what runs on them")
             .query::<fleet::AgentFilter>()
@@ -106,7 +110,7 @@ fn operations() -> Vec<Operation> {
             .named("listAudit", "Who did what, the newest first")
             .query::<fleet::AuditFilter>()
             .gives::<Page<AuditEntry>>(StatusCode::OK),
-        get("/api/v1/me", View, dashboard::me)
+        get("/api/v1/me", Access::AnyToken, dashboard::me)
             .named("getCaller", "Whose token this is")
             .gives::<Caller>(StatusCode::OK),
         post("/api/v1/sign-in", View, dashboard::sign_in)
@@ -119,7 +123,9 @@ fn operations() -> Vec<Operation> {
             .named("getOpenApi", "This document")
             .gives::<Value>(StatusCode::OK),
         get("/metrics", View, fleet::metrics).named("getMetrics", "For Prometheus").gives_text("text/plain"),
-        get("/healthz", None, async || "ok\n").named("getHealth", "Whether the server is up").gives_text("text/plain"),
+        get("/healthz", Access::Open, async || "ok\n")
+            .named("getHealth", "Whether the server is up")
+            .gives_text("text/plain"),
     ]
 }
 
@@ -129,7 +135,7 @@ pub fn openapi() -> Value {
 
 pub fn router(app: Arc<App>) -> Router {
     let routes = operations().into_iter().fold(Router::new(), |router, operation| {
-        let guard = from_fn_with_state((app.clone(), operation.role), auth::guard);
+        let guard = from_fn_with_state((app.clone(), operation.access), auth::guard);
         router.route(operation.path, operation.handler.route_layer(guard))
     });
     routes

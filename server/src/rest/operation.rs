@@ -8,17 +8,17 @@ use axum::routing::MethodRouter;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
-use warmlap_core::api::{ProblemDetails, Role};
+use warmlap_core::api::ProblemDetails;
 use warmlap_core::spec::schema_of;
 
+use super::auth::Access;
 use crate::App;
 
 type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 
 pub struct Operation {
     pub path: &'static str,
-    /// Absent for a route that needs no token.
-    pub role: Option<Role>,
+    pub access: Access,
     pub handler: MethodRouter<Arc<App>>,
     method: &'static str,
     names: [&'static str; 2],
@@ -28,20 +28,16 @@ pub struct Operation {
     answer: (StatusCode, &'static str, SchemaOf),
 }
 
-pub fn get<T: 'static>(
-    path: &'static str,
-    role: impl Into<Option<Role>>,
-    handler: impl Handler<T, Arc<App>>,
-) -> Operation {
-    Operation::new("get", path, role.into(), axum::routing::get(handler))
+pub fn get<T: 'static>(path: &'static str, access: impl Into<Access>, handler: impl Handler<T, Arc<App>>) -> Operation {
+    Operation::new("get", path, access.into(), axum::routing::get(handler))
 }
 
 pub fn post<T: 'static>(
     path: &'static str,
-    role: impl Into<Option<Role>>,
+    access: impl Into<Access>,
     handler: impl Handler<T, Arc<App>>,
 ) -> Operation {
-    Operation::new("post", path, role.into(), axum::routing::post(handler))
+    Operation::new("post", path, access.into(), axum::routing::post(handler))
 }
 
 fn document_body<T: JsonSchema>(is_required: bool) -> Value {
@@ -51,9 +47,9 @@ fn document_body<T: JsonSchema>(is_required: bool) -> Value {
 }
 
 impl Operation {
-    fn new(method: &'static str, path: &'static str, role: Option<Role>, handler: MethodRouter<Arc<App>>) -> Self {
+    fn new(method: &'static str, path: &'static str, access: Access, handler: MethodRouter<Arc<App>>) -> Self {
         let answer = (StatusCode::OK, "text/plain", String::json_schema as SchemaOf);
-        Self { path, role, handler, method, names: [""; 2], parameters: Vec::new(), body: None, answer }
+        Self { path, access, handler, method, names: [""; 2], parameters: Vec::new(), body: None, answer }
     }
 
     pub fn named(self, id: &'static str, summary: &'static str) -> Self {
@@ -116,8 +112,12 @@ impl Operation {
         let mut described = json!({
             "operationId": id,
             "summary": summary,
-            "description": self.role.map_or("It needs no token.".to_owned(), |role| format!("It needs the role `{role}`.")),
-            "security": self.role.iter().map(|_| json!({"token": []})).collect::<Vec<_>>(),
+            "description": match self.access {
+                Access::Open => "It needs no token.".to_owned(),
+                Access::AnyToken => "It needs a token of any role.".to_owned(),
+                Access::Role(role) => format!("It needs the role `{role}`."),
+            },
+            "security": if self.access == Access::Open { json!([]) } else { json!([{"token": []}]) },
             "parameters": in_path.chain(self.parameters.iter().flat_map(|more| more())).collect::<Vec<_>>(),
             "responses": {
                 status.as_str(): {"description": status.canonical_reason(), "content": {media_type: content}},

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
-use sqlx::{QueryBuilder, Row};
+use sqlx::{QueryBuilder, Row, SqliteConnection};
 use uuid::Uuid;
 use warmlap_core::api::{Event, Page, Session, Status, Summary};
 use warmlap_core::planner::{Stop, Verdict};
@@ -55,11 +55,15 @@ fn view(row: &SqliteRow) -> sqlx::Result<Session> {
     })
 }
 
+pub(super) async fn view_in(connection: &mut SqliteConnection, id: Uuid) -> sqlx::Result<Option<Session>> {
+    let mut query = QueryBuilder::new(SELECT);
+    query.push(" WHERE sessions.id = ").push_bind(id.to_string());
+    query.build().fetch_optional(connection).await?.as_ref().map(view).transpose()
+}
+
 impl Store {
     pub async fn view(&self, id: Uuid) -> sqlx::Result<Option<Session>> {
-        let mut query = QueryBuilder::new(SELECT);
-        query.push(" WHERE sessions.id = ").push_bind(id.to_string());
-        query.build().fetch_optional(&self.readers).await?.as_ref().map(view).transpose()
+        view_in(&mut *self.readers.acquire().await?, id).await
     }
 
     /// The newest first.

@@ -3,6 +3,7 @@
 mod attempts;
 mod audit;
 mod control;
+mod deliveries;
 mod lists;
 mod sessions;
 mod tokens;
@@ -20,6 +21,7 @@ use uuid::Uuid;
 use warmlap_core::api::EventKind;
 
 pub use control::Refusal;
+pub use deliveries::Delivery;
 pub use lists::Filter;
 pub use sessions::{Reading, StoredSession};
 pub use tokens::Token;
@@ -38,6 +40,8 @@ pub struct Store {
     writer: SqlitePool,
     readers: SqlitePool,
     vault: Arc<Vault>,
+    /// The ids of those that hear of each session's end.
+    webhooks: Arc<[String]>,
 }
 
 impl Store {
@@ -58,7 +62,16 @@ impl Store {
         let migrated = warmlap_migrations::MIGRATOR.run(&writer).await;
         migrated.with_context(|| format!("cannot migrate {}", path.display()))?;
         let vault = Vault::open(&data.key()).with_context(|| format!("cannot use {}", data.key().display()))?;
-        Ok(Self { writer, readers: pool(READERS).connect_lazy_with(options.read_only(true)), vault: Arc::new(vault) })
+        Ok(Self {
+            writer,
+            readers: pool(READERS).connect_lazy_with(options.read_only(true)),
+            vault: Arc::new(vault),
+            webhooks: Arc::new([]),
+        })
+    }
+
+    pub(crate) fn with_webhooks(self, webhooks: Arc<[String]>) -> Self {
+        Self { webhooks, ..self }
     }
 
     async fn begin(&self) -> sqlx::Result<Transaction<'static, Sqlite>> {

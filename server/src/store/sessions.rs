@@ -13,7 +13,7 @@ use warmlap_core::report::Report;
 use warmlap_core::spec::Spec;
 
 use super::attempts::Open;
-use super::{Store, now, parse_id, record};
+use super::{Store, deliveries, now, parse_id, record};
 
 #[derive(Clone)]
 pub struct StoredSession {
@@ -182,6 +182,7 @@ impl Store {
         query.bind(queued_seconds).bind(run_seconds).bind(&id).execute(&mut *transaction).await?;
         let query = sqlx::query("INSERT INTO reports VALUES (?, ?, ?)");
         query.bind(&id).bind(revision).bind(report_json).execute(&mut *transaction).await?;
+        deliveries::owe(&mut transaction, session.id, &self.webhooks).await?;
         transaction.commit().await
     }
 
@@ -193,6 +194,7 @@ impl Store {
             == 1
         {
             record(&mut transaction, id, EventKind::Finished, &stop.detail).await?;
+            deliveries::owe(&mut transaction, id, &self.webhooks).await?;
         }
         transaction.commit().await
     }

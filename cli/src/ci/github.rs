@@ -1,0 +1,167 @@
+//! The part of GitHub's REST API that keeps a comment and a commit status up to date.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, anyhow, bail};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, StatusCode};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use warmlap_core::text::shorten;
+
+use super::context::variable;
+use crate::{client, render};
+
+const MOST_TRIES: u32 = 4;
+const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_PAGES: usize = 100;
+const LONGEST_DESCRIPTION: usize = 139;
+
+pub struct GitHub {
+    http: reqwest::Client,
+    api: String,
+    repository: String,
+    token: String,
+    /// `None` for an app's or a workflow's token, which is no user's.
+    login: OnceCell<Option<String>>,
+}
+
+pub struct Comment {
+    pub id: u64,
+    pub body: String,
+}
+
+/// A failure after which the request may or may not have taken effect.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Uncertain(String);
+
+/// How long GitHub asks to be left alone, if this answer is a rate limit.
+fn rate_limit(status: StatusCode, headers: &HeaderMap, message: &str, tries: u32) -> Option<Duration> {
+    let number = |name| headers.get(name)?.to_str().ok()?.trim().parse::<u64>().ok();
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs();
+    let until_reset = || {
+        Some(
+            number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?.saturating_sub(now) + 1,
+        )
+    };
+    let is_secondary = status == StatusCode::TOO_MANY_REQUESTS || message.contains("rate limit");
+    let seconds = number("retry-after").or_else(until_reset).or(is_secondary.then_some(60 << tries));
+    seconds.filter(|_| matches!(status.as_u16(), 403 | 429)).map(Duration::from_secs)
+}
+
+impl GitHub {
+    /// `GITHUB_API_URL` differs on GitHub Enterprise.
+    pub fn from_env(repository: &str) -> anyhow::Result<Self> {
+        let token = variable("GITHUB_TOKEN")
+            .or_else(|| variable("GH_TOKEN"))
+            .context("GITHUB_TOKEN is not set; pass it to this step")?;
+        let api = variable("GITHUB_API_URL")
+            .unwrap_or_else(|| "https://api.github.com".to_owned())
+            .trim_end_matches('/')
+            .to_owned();
+        Ok(Self { http: client::http(&api)?, api, repository: repository.to_owned(), token, login: OnceCell::new() })
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}/repos/{}/{path}", self.api, self.repository)
+    }
+
+    /// Waits out rate limits. A server's error is tried again only if doing the call twice is harmless.
+    async fn call(
+        &self,
+        method: Method,
+        url: &str,
+        body: Option<&Value>,
+        is_repeatable: bool,
+    ) -> anyhow::Result<(HeaderMap, Value)> {
+        let mut tries = 0;
+        loop {
+            let request = self.http.request(method.clone(), url).bearer_auth(&self.token).timeout(CALL_TIMEOUT);
+            let request =
+                request.header("accept", "application/vnd.github+json").header("x-github-api-version", "2022-11-28");
+            let request =
+                body.into_iter().fold(request.header("user-agent", "warmlap"), |request, body| request.json(body));
+            let backoff = is_repeatable.then(|| Duration::from_secs(1 << tries));
+            let (wait, error) = match request.send().await {
+                Err(error) => (backoff, Uncertain(format!("GitHub cannot be reached: {:#}", anyhow!(error))).into()),
+                Ok(response) => {
+                    let (status, headers) = (response.status(), response.headers().clone());
+                    let answer: Value = response.json().await.unwrap_or_default();
+                    let message = answer["message"].as_str().unwrap_or_default();
+                    let said = format!("GitHub answered {status}: {message}");
+                    match rate_limit(status, &headers, message, tries) {
+                        _ if status.is_success() => return Ok((headers, answer)),
+                        Some(wait) => (Some(wait), anyhow!(said)),
+                        None if status.is_server_error() => (backoff, Uncertain(said).into()),
+                        None if matches!(status.as_u16(), 403 | 404) => bail!(
+                            "{said}. A fork's pull request gets a read-only token; otherwise grant `pull-requests: write` and `statuses: write`"
+                        ),
+                        None => bail!(said),
+                    }
+                }
+            };
+            tries += 1;
+            let Some(wait) = wait.filter(|&wait| wait <= LONGEST_WAIT && tries < MOST_TRIES) else { return Err(error) };
+            render::say(format_args!("{error}; trying again in {}s", wait.as_secs()));
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// Our own comment that starts with the marker. Anyone can write the marker, so the author is checked too.
+    pub async fn find_comment(&self, pull_request: u64, marker: &str) -> anyhow::Result<Option<Comment>> {
+        let ask = async || {
+            Some(
+                self.call(Method::GET, &format!("{}/user", self.api), None, true).await.ok()?.1["login"]
+                    .as_str()?
+                    .to_owned(),
+            )
+        };
+        let login = self.login.get_or_init(ask).await;
+        let is_ours = |user: &Value| login.as_ref().map_or(user["type"] == "Bot", |login| user["login"] == *login);
+        let mut next = Some(self.url(&format!("issues/{pull_request}/comments?per_page=100")));
+        for _ in 0..MOST_PAGES {
+            let Some(url) = next.take() else { break };
+            let (headers, page) = self.call(Method::GET, &url, None, true).await?;
+            let found = page.as_array().into_iter().flatten().find_map(|comment| {
+                let body =
+                    comment["body"].as_str().filter(|body| body.starts_with(marker) && is_ours(&comment["user"]))?;
+                Some(Comment { id: comment["id"].as_u64()?, body: body.to_owned() })
+            });
+            if found.is_some() {
+                return Ok(found);
+            }
+            let links = headers.get("link").and_then(|value| value.to_str().ok()).unwrap_or_default();
+            let link = links
+                .split(',')
+                .find(|link| link.contains(r#"rel="next""#))
+                .and_then(|link| link.split(['<', '>']).nth(1));
+            // The token goes to no other host.
+            next = link.filter(|link| link.starts_with(&format!("{}/", self.api))).map(str::to_owned);
+        }
+        Ok(None)
+    }
+
+    pub async fn save_comment(&self, pull_request: u64, existing: Option<u64>, body: &str) -> anyhow::Result<()> {
+        let (method, path) = match existing {
+            Some(id) => (Method::PATCH, format!("issues/comments/{id}")),
+            None => (Method::POST, format!("issues/{pull_request}/comments")),
+        };
+        self.call(method, &self.url(&path), Some(&json!({"body": body})), existing.is_some()).await.map(drop)
+    }
+
+    pub async fn set_status(
+        &self,
+        commit: &str,
+        context: &str,
+        state: &str,
+        description: &str,
+        link: &str,
+    ) -> anyhow::Result<()> {
+        // GitHub refuses characters of four bytes here.
+        let description = shorten(description, LONGEST_DESCRIPTION).replace(|c: char| c.len_utf8() == 4, "?");
+        let status = json!({"state": state, "context": context, "description": description, "target_url": link});
+        self.call(Method::POST, &self.url(&format!("statuses/{commit}")), Some(&status), true).await.map(drop)
+    }
+}

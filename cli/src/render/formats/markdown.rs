@@ -1,0 +1,180 @@
+//! GitHub-flavoured Markdown in which no text from a spec, an engine or a model is markup or a mention.
+
+use warmlap_core::planner::{Outcome, Verdict};
+use warmlap_core::report::{Entry, Report};
+use warmlap_core::spec::Kind;
+use warmlap_core::text::{count, shorten};
+use warmlap_core::units::clock;
+
+use crate::render::report::figure;
+use crate::render::verdict::verdict_sentences;
+
+const LONGEST_CELL: usize = 600;
+const LONGEST_BLOCK: usize = 8000;
+const MOST_ROWS: usize = 30;
+
+/// Text that stays text, on one line.
+pub fn text(raw: &str) -> String {
+    let chars: Vec<char> = shorten(raw, LONGEST_CELL).chars().collect();
+    let escaped = chars.iter().enumerate().map(|(at, &c)| {
+        let (before, after) =
+            (at.checked_sub(1).map_or(' ', |at| chars[at]), chars.get(at + 1).copied().unwrap_or(' '));
+        match c {
+            '_' if before.is_alphanumeric() && after.is_alphanumeric() => c.to_string(),
+            '&' | '<' | '>' | '|' | '`' | '\\' | '*' | '_' | '[' | ']' | '~' | '$' => format!("&#{};", c as u32),
+            // GitHub finds mentions, references and links after it has decoded entities; a zero-width space parts them.
+            '@' | '#' => format!("{c}&#8203;"),
+            ':' if after == '/' => ":&#8203;".to_owned(),
+            '.' if at >= 3 && chars[at - 3..at].iter().all(|c| c.eq_ignore_ascii_case(&'w')) => "&#8203;.".to_owned(),
+            c if c.is_control() => " ".to_owned(),
+            c => c.to_string(),
+        }
+    });
+    escaped.collect()
+}
+
+/// A block that its content cannot end.
+pub fn fenced(language: &str, raw: &str) -> String {
+    let content = shorten(raw, LONGEST_BLOCK).replace(|c: char| c.is_control() && c != '\n', " ");
+    let fence = "`".repeat(content.split(|c| c != '`').map(str::len).max().unwrap_or_default().max(2) + 1);
+    format!("{fence}{language}\n{content}\n{fence}")
+}
+
+/// The cells must be Markdown already.
+pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows = rows.into_iter().map(|row| format!("\n| {} |", row.join(" | ")));
+    format!("| {} |\n|{}{}", headings.join(" | "), "---|".repeat(N), rows.collect::<String>())
+}
+
+fn folded(summary: &str, content: &str) -> String {
+    format!("<details><summary>{summary}</summary>\n\n{content}\n\n</details>")
+}
+
+pub fn verdict(report: &Report) -> String {
+    let reason = report.verdict_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    format!("{}{reason}{}", report.verdict, if report.simulated { ", simulated" } else { "" })
+}
+
+pub fn gain(report: &Report) -> Option<String> {
+    let interval = report.gain_ci95_pct.map(|[low, high]| format!("95% interval {low:+.1}% to {high:+.1}%"));
+    Some(format!(
+        "{:+.1}% {} ({})",
+        report.gain_pct?,
+        report.metric.name(),
+        interval.as_deref().unwrap_or("no interval")
+    ))
+}
+
+fn accuracy(report: &Report) -> String {
+    let score = |entry: &Entry| entry.accuracy.as_ref()?.score;
+    let judged = report.candidate.as_ref().unwrap_or(&report.baseline);
+    let Some(accuracy) = &judged.accuracy else { return "not checked".to_owned() };
+    let scores = report.candidate.as_ref().and_then(score).zip(score(&report.baseline));
+    let scores =
+        scores.map(|(ours, theirs)| format!(", {ours:.3} against the baseline's {theirs:.3}")).unwrap_or_default();
+    format!(
+        "{} {}{scores}: {}",
+        if accuracy.passed { "passed" } else { "failed" },
+        accuracy.task,
+        text(&accuracy.reason)
+    )
+}
+
+/// What the session found, as rows of a two-column table.
+pub fn findings(report: &Report) -> Vec<[String; 2]> {
+    let is_win = report.verdict == Verdict::ValidatedWin;
+    let rows = [
+        ("Verdict", Some(format!("**{}**", verdict(report)))),
+        ("Gain", gain(report)),
+        ("Accuracy", Some(accuracy(report))),
+        ("Stop reason", report.stop_reason.map(|reason| format!("`{reason}`"))),
+        (
+            if is_win { "Winning change" } else { "Candidate" },
+            report.candidate.as_ref().map(|entry| text(&entry.change)),
+        ),
+    ];
+    rows.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).collect()
+}
+
+/// What follows that table, the most important first.
+pub fn evidence(report: &Report) -> Vec<String> {
+    let mut sections = Vec::new();
+    if report.kind.has_verdict() {
+        sections.push(format!("In short: {}.", text(&verdict_sentences(report).join("; "))));
+    }
+    if report.verdict == Verdict::ValidatedWin {
+        sections.push(fenced("sh", &report.best.launch.command));
+    }
+    sections.push(
+        report.warnings.iter().take(MOST_ROWS).map(|warning| format!("- Warning: {}\n", text(warning))).collect(),
+    );
+    let pairs = report.evidence.pairs.iter().take(MOST_ROWS).map(|pair| {
+        let [baseline, candidate] =
+            [&pair.baseline_metrics, &pair.candidate_metrics].map(|metrics| figure(report, metrics.as_ref()));
+        [text(&pair.candidate), baseline, candidate, format!("{:+.1}%", pair.gain_pct)]
+    });
+    if !report.evidence.pairs.is_empty() {
+        sections.push(folded("Validation pairs", &table(["Candidate", "Baseline", "It", "Gain"], pairs)));
+    }
+    let mut variants: Vec<&Entry> = report.variants.iter().collect();
+    let rank = |entry: &Entry| entry.search_gain_pct.filter(|_| entry.outcome == Outcome::Measured).unwrap_or(f64::MIN);
+    variants.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+    let rows = variants.iter().take(MOST_ROWS).map(|entry| {
+        let gain = entry.search_gain_pct.map(|gain| format!("{gain:+.1}%")).unwrap_or_default();
+        [text(&entry.change), gain, entry.outcome.to_string(), text(entry.reason.as_deref().unwrap_or_default())]
+    });
+    if report.kind == Kind::Tune && !variants.is_empty() {
+        let summary = format!(
+            "The best {} of {}; gains in the search prove nothing",
+            rows.len(),
+            count(variants.len(), "variant")
+        );
+        sections.push(folded(&summary, &table(["Change", "In search", "Outcome", "Why"], rows)));
+    }
+    let levels = report.sweep.iter().map(|point| {
+        let errors: Vec<String> = point.errors.iter().map(|(name, error)| format!("{name}: {error}")).collect();
+        let others = point.variants.iter().map(|(name, metrics)| format!("{name}: {}", figure(report, Some(metrics))));
+        let rest = text(&others.chain(errors).collect::<Vec<_>>().join("; "));
+        [
+            point.concurrency.to_string(),
+            figure(report, point.baseline.as_ref()),
+            figure(report, point.best.as_ref()),
+            rest,
+        ]
+    });
+    if !report.sweep.is_empty() {
+        sections.push(folded("Sweep", &table(["Concurrency", "Baseline", "Best", "Others and errors"], levels)));
+    }
+    sections.retain(|section| !section.is_empty());
+    sections
+}
+
+pub fn report(report: &Report) -> String {
+    let setting = [
+        ["Detail".to_owned(), text(report.stop_detail.as_deref().unwrap_or("it has not finished"))],
+        [
+            "Engine".to_owned(),
+            text(&format!(
+                "{} {}",
+                report.evidence.engine,
+                report.evidence.engine_version.as_deref().unwrap_or_default()
+            )),
+        ],
+        ["Workload".to_owned(), text(&report.evidence.workload.to_string())],
+        ["Spent".to_owned(), format!("{} in {}", count(report.spent.boots, "boot"), clock(report.spent.run_seconds))],
+    ];
+    let head =
+        [format!("## warmlap: {}", text(&report.name)), table(["", ""], findings(report).into_iter().chain(setting))];
+    [head.to_vec(), evidence(report)].concat().join("\n\n") + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_neither_markup_nor_a_mention() {
+        assert_eq!(text("a\\|b\n@all <b> _x_ p99_ms"), "a&#92;&#124;b @&#8203;all &#60;b&#62; &#95;x&#95; p99_ms");
+        assert_eq!(fenced("", "a\r````\n"), "`````\na ````\n\n`````");
+    }
+}

@@ -1,0 +1,132 @@
+//! Docker, Compose and Kubernetes. Each gives the engine the GPUs and the shared memory that it had when it was measured.
+
+use serde_json::{Value, json};
+
+use super::{Export, HERE, HOLE, fill, find_here, hole, lines, word};
+use crate::launch::{Container, Entrypoint, File};
+use crate::node::Vendor;
+
+const AMD_DEVICES: [&str; 2] = ["/dev/kfd", "/dev/dri"];
+
+/// What replaces the image's entrypoint, and the arguments.
+fn split<'a>(container: &Container, argv: &'a [String]) -> (Option<&'a String>, &'a [String]) {
+    match container.entrypoint {
+        Entrypoint::Replaced => (argv.first(), &argv[1..]),
+        Entrypoint::Supplies(count) => (None, &argv[count.min(argv.len())..]),
+    }
+}
+
+/// Without the keys that have nothing to say.
+fn tidy(mut section: Value) -> Value {
+    let is_empty = |value: &Value| value.is_null() || *value == json!([]) || *value == json!({});
+    section.as_object_mut().into_iter().for_each(|section| section.retain(|_, value| !is_empty(value)));
+    section
+}
+
+impl Export<'_> {
+    pub(super) fn docker_run(&self, is_script: bool) -> Result<String, String> {
+        let (launch, container) = self.in_container()?;
+        let gpus = match self.gpus() {
+            Some((Vendor::Nvidia, count)) => vec![format!("--gpus={count}")],
+            Some((Vendor::Amd, _)) => AMD_DEVICES
+                .iter()
+                .map(|device| format!("--device={device}"))
+                .chain(["--group-add=video".to_owned()])
+                .collect(),
+            None => Vec::new(),
+        };
+        // A secret goes by its name, which keeps it off the command line.
+        let variable = |(name, value): (&String, &String)| {
+            if *value == hole(name) { name.clone() } else { format!("{name}={value}") }
+        };
+        let tokens: Vec<String> =
+            (["docker", "run", "--rm", "--network=host", "--ipc=host"].map(str::to_owned).into_iter())
+                .chain(gpus)
+                .chain(container.options.iter().cloned())
+                .chain(container.mounts.iter().flat_map(|mount| ["-v".to_owned(), mount.clone()]))
+                .chain(launch.env.iter().flat_map(|entry| ["-e".to_owned(), variable(entry)]))
+                .chain(container.invocation(&container.image, &launch.argv))
+                .collect();
+        if is_script {
+            return Ok(format!("{}exec {}", find_here(&launch), lines(&tokens)));
+        }
+        Ok(tokens.iter().map(|token| word(&token.replace(&hole(HERE), &hole("PWD")))).collect::<Vec<_>>().join(" "))
+    }
+
+    pub(super) fn compose(&self) -> Result<String, String> {
+        let (launch, container) = self.in_container()?;
+        let text = |text: &String| {
+            fill(
+                text,
+                |plain| plain.replace('$', "$$"),
+                |name| if name == HERE { ".".to_owned() } else { format!("${{{name}:?}}") },
+            )
+        };
+        let ((program, arguments), gpus) = (split(&container, &launch.argv), self.gpus());
+        let is_amd = gpus.is_some_and(|(vendor, _)| vendor == Vendor::Amd);
+        let reservation = |(_, count)| json!({"resources": {"reservations": {"devices": [{"driver": "nvidia", "count": count, "capabilities": ["gpu"]}]}}});
+        let service = tidy(json!({
+            "image": text(&container.image),
+            "entrypoint": program.map(|program| [text(program)]),
+            "command": arguments.iter().map(text).collect::<Vec<_>>(),
+            "environment": launch.env.iter().map(|(name, value)| (name.clone(), text(value).into())).collect::<serde_json::Map<_, _>>(),
+            "volumes": container.mounts.iter().map(text).collect::<Vec<_>>(),
+            "network_mode": "host",
+            "ipc": "host",
+            "devices": is_amd.then_some(AMD_DEVICES),
+            "group_add": is_amd.then_some(["video"]),
+            "deploy": gpus.filter(|_| !is_amd).map(reservation),
+        }));
+        Ok(File::yaml(&json!({"services": {"engine": service}})))
+    }
+
+    pub(super) fn pod(&self) -> Result<String, String> {
+        let (launch, container) = self.in_container()?;
+        let text = |text: &String| {
+            fill(
+                text,
+                |plain| plain.replace('$', "$$"),
+                |name| if name == "HOME" { "/root".to_owned() } else { format!("$({name})") },
+            )
+        };
+        let secrets = self.variables(&launch);
+        let from_secret = secrets
+            .iter()
+            .map(|name| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": "engine", "key": name}}}));
+        let plain = launch
+            .env
+            .iter()
+            .filter(|(name, _)| !secrets.contains(*name))
+            .map(|(name, value)| json!({"name": name, "value": text(value)}));
+        let mut volumes = vec![json!({"name": "shm", "emptyDir": {"medium": "Memory"}})];
+        let mut mounts = vec![json!({"name": "shm", "mountPath": "/dev/shm"})];
+        for (index, mount) in container.mounts.iter().enumerate() {
+            let (name, parts) = (format!("mount-{index}"), mount.split(':').collect::<Vec<_>>());
+            let source =
+                parts[0].replace(&hole(HERE), "/opt/warmlap-export").replace(&hole("HOME"), "/root").replace(HOLE, "");
+            volumes.push(match source.starts_with('/') {
+                true => json!({"name": name, "hostPath": {"path": source}}),
+                false => json!({"name": name, "persistentVolumeClaim": {"claimName": source}}),
+            });
+            let is_read_only = parts.get(2).is_some_and(|options| options.split(',').any(|option| option == "ro"));
+            mounts.push(json!({"name": name, "mountPath": parts.get(1), "readOnly": is_read_only}));
+        }
+        let (program, arguments) = split(&container, &launch.argv);
+        let engine = tidy(json!({
+            "name": "engine",
+            "image": container.image,
+            "command": program.map(|program| [text(program)]),
+            "args": arguments.iter().map(text).collect::<Vec<_>>(),
+            "env": from_secret.chain(plain).collect::<Vec<_>>(),
+            "resources": self.gpus().map(|(vendor, count)| json!({"limits": {format!("{vendor}.com/gpu"): count}})),
+            "volumeMounts": mounts,
+        }));
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "engine"}, "spec": {"containers": [engine], "volumes": volumes}});
+        let note = if launch.files.is_empty() {
+            ""
+        } else {
+            "# Copy this folder to /opt/warmlap-export on the node, or change that volume.\n"
+        };
+        Ok(format!("{note}{}", File::yaml(&pod)))
+    }
+}

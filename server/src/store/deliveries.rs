@@ -1,0 +1,49 @@
+//! The webhooks that are owed. They are written with the session's end, so a crash loses none.
+
+use std::time::Duration;
+
+use serde_json::json;
+use sqlx::SqliteConnection;
+use sqlx::types::Json;
+use uuid::Uuid;
+
+use super::{Store, lists, now};
+
+pub struct Delivery {
+    /// The same for every try.
+    pub id: String,
+    pub payload: String,
+    pub tries: u32,
+}
+
+pub(super) async fn owe(connection: &mut SqliteConnection, session: Uuid, webhooks: &[String]) -> sqlx::Result<()> {
+    let Some(view) = lists::view_in(connection, session).await? else { return Ok(()) };
+    let payload = json!({"type": "session.finished", "timestamp": view.finished_at, "data": view});
+    let query = sqlx::query(
+        "INSERT OR IGNORE INTO deliveries (webhook, id, session_id, payload, due_at) SELECT value, ?, ?, ?, 0 FROM json_each(?)",
+    );
+    let query = query.bind(format!("{session}-{}", view.revision)).bind(session.to_string()).bind(Json(payload));
+    query.bind(Json(webhooks)).execute(connection).await.map(drop)
+}
+
+impl Store {
+    pub(crate) async fn due_deliveries(&self, webhook: &str) -> sqlx::Result<Vec<Delivery>> {
+        let query = sqlx::query_as(
+            "SELECT id, payload, tries FROM deliveries WHERE webhook = ? AND due_at <= ? ORDER BY due_at, id LIMIT 100",
+        );
+        let rows = query.bind(webhook).bind(now()).fetch_all(&self.readers).await?;
+        Ok(rows.into_iter().map(|(id, payload, tries)| Delivery { id, payload, tries }).collect())
+    }
+
+    /// Without a wait, it is not tried again.
+    pub(crate) async fn settle_delivery(&self, webhook: &str, id: &str, wait: Option<Duration>) -> sqlx::Result<()> {
+        let query = match wait {
+            Some(wait) => {
+                sqlx::query("UPDATE deliveries SET tries = tries + 1, due_at = ? WHERE webhook = ? AND id = ?")
+                    .bind(now() + wait.as_millis() as i64)
+            }
+            None => sqlx::query("DELETE FROM deliveries WHERE webhook = ? AND id = ?"),
+        };
+        query.bind(webhook).bind(id).execute(&self.writer).await.map(drop)
+    }
+}
