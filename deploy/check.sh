@@ -173,10 +173,11 @@ cat "$WARMLAP_CA_CERT"
 STUB
     chmod +x "$work/stub/warmlap"
     local given run=(env "PATH=$work/stub:$PATH" "RUNNER_TEMP=$work" WARMLAP_SERVER=server WARMLAP_TOKEN=token "INPUT_SPEC=a b.yaml")
-    local expected=(ci "a b.yaml" "--key=\$(id) *" "--fail-on=regression,accuracy" --junit=j.xml
+    local expected=(ci "a b.yaml" "--key=\$(id) *" "--fail-on=regression,accuracy" --timeout=3h --junit=j.xml
         --details-url=https://example.org --set=image=a "--set=name=x 'y'" --no-comment)
-    given=$("${run[@]}" "INPUT_KEY=\$(id) *" "INPUT_FAIL_ON=regression, accuracy" INPUT_JUNIT=j.xml INPUT_COMMENT=false \
-        INPUT_DETAILS_URL=https://example.org INPUT_SET=$'image=a\r\n\n name=x \'y\'\n' INPUT_CA_CERT=-----BEGIN "$action/run.sh")
+    given=$("${run[@]}" "INPUT_KEY=\$(id) *" "INPUT_FAIL_ON=regression, accuracy" INPUT_TIMEOUT=3h INPUT_JUNIT=j.xml \
+        INPUT_COMMENT=false INPUT_DETAILS_URL=https://example.org INPUT_SET=$'image=a\r\n\n name=x \'y\'\n' \
+        INPUT_CA_CERT=-----BEGIN "$action/run.sh")
     diff <(printf '%s\n' "${expected[@]}" -----BEGIN) - <<<"$given" || die "the action passed other arguments"
     quietly "$warmlap" "${expected[@]}" --help || die "warmlap does not take the action's arguments"
     refuses "gets no secrets" "${run[@]}" WARMLAP_TOKEN= "$action/run.sh"

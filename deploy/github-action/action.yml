@@ -19,6 +19,8 @@ inputs:
     description: Any of regression, accuracy, inconclusive and no-win, with commas between
   set:
     description: Overrides for the spec, one KEY=VALUE on each line
+  timeout:
+    description: Cancel the session if it has not finished by then, queue included, like 3h
   junit:
     description: A file to write JUnit XML to
   details-url:
@@ -66,6 +68,7 @@ runs:
         INPUT_KEY: ${{ inputs.key }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_SET: ${{ inputs.set }}
+        INPUT_TIMEOUT: ${{ inputs.timeout }}
         INPUT_JUNIT: ${{ inputs.junit }}
         INPUT_DETAILS_URL: ${{ inputs.details-url }}
         INPUT_COMMENT: ${{ inputs.comment }}

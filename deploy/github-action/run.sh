@@ -15,6 +15,7 @@ refuse() {
 options=()
 [[ -z ${INPUT_KEY:-} ]] || options+=("--key=$INPUT_KEY")
 [[ -z ${INPUT_FAIL_ON:-} ]] || options+=("--fail-on=${INPUT_FAIL_ON//[[:space:]]/}")
+[[ -z ${INPUT_TIMEOUT:-} ]] || options+=("--timeout=$INPUT_TIMEOUT")
 [[ -z ${INPUT_JUNIT:-} ]] || options+=("--junit=$INPUT_JUNIT")
 [[ -z ${INPUT_DETAILS_URL:-} ]] || options+=("--details-url=$INPUT_DETAILS_URL")
 while IFS=$' \t\r' read -r override; do
