@@ -57,9 +57,9 @@ try() {
     cd "$home"
 
     say "$1: tuning llama.cpp"
-    "${warmlap[@]}" tune --json --isl 32 --osl 8 --concurrency 2 --requests 2 --set gpus=0 --set sweep=false \
+    "${warmlap[@]}" tune --json --isl 16 --osl 4 --concurrency 2 --requests 2 --set gpus=0 --set sweep=false \
         --set accuracy.task=none --set budget.boots=6 --set validation.replicas=2 --variant "-fa on" \
-        -- "$LLAMA_SERVER" -m "$LLAMA_MODEL" -fa off -t 1 >report.json 2>tune.log || die "tune failed: $(tail tune.log)"
+        -- "$LLAMA_SERVER" -m "$LLAMA_MODEL" -fa off >report.json 2>tune.log || die "tune failed: $(tail tune.log)"
     # Which launch is faster depends on the machine's load, so only that both were measured is checked.
     python3 - <<'PYTHON' || die "the session did not measure both launches: $(tail tune.log)"
 import json
