@@ -110,4 +110,5 @@ test('the address that tune prints opens its session, and the page says when the
   await shows(page, 'This run has ended');
   assert.ok(await page.getByRole('heading', { name: 'local run' }).isVisible());
   assert.equal(await page.getByText('Reconnecting').count(), 0);
+  assert.ok(await page.getByText(/^Running$/).isHidden());
 });

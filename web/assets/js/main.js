@@ -135,7 +135,10 @@ connection.addEventListener('signed-out', () => {
 connection.addEventListener('unreachable', () => {
   lostAt ??= performance.now();
   hasEnded = Boolean(caller?.embedded) && performance.now() - lostAt > BLIP_MS;
-  if (hasEnded) leavePage();
+  if (hasEnded) {
+    leavePage();
+    setTitle('Ended');
+  }
   document.body.classList.toggle('ended', hasEnded);
   showConnection(hasEnded ? 'ended' : 'reconnecting');
 });

@@ -50,10 +50,9 @@ function comparison(a, b) {
       : notice('warn', h('strong', {}, 'These numbers are not comparable. '), `The sessions differ in ${new Intl.ListFormat('en').format(obstacles)}.`),
     h('div', { class: 'columns' }, sideCard(a, 'A'), sideCard(b, 'B')),
     card('Conditions', null, table([
-      { title: 'Condition', look: 'short', cell: (row) => row.name },
+      { title: 'Condition', look: 'short', cell: (row) => [row.name, ' ', row.differs && badge(row.mustMatch ? 'warn' : 'info', 'Differs')] },
       { title: 'A', look: 'wide', cell: (row) => row.a },
       { title: 'B', look: 'wide', cell: (row) => row.b },
-      { title: 'Match', cell: (row) => (row.differs ? badge(row.mustMatch ? 'warn' : 'info', 'Differs') : h('span', { class: 'muted' }, 'Same')) },
     ], conditions)),
     h('div', { class: 'columns' },
       card('Metrics', `Of each session’s best command.${isComparable ? '' : ' No change is given, since it would mean nothing.'}`,

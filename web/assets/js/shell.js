@@ -48,7 +48,7 @@ export function showTopBar(signedIn) {
       signedIn && [link('sessions', 'Sessions'), link('fleet', 'Fleet'), link('recipes', 'Recipes')],
       onServer && maySubmit(onServer.caller) && link('new', 'New session')),
     h('div', { class: 'account' },
-      onServer && h('span', { class: 'muted who' }, `${onServer.caller.name} (${onServer.caller.role})`),
+      onServer && h('span', { class: 'muted who' }, [...new Set([onServer.caller.name, onServer.caller.role])].join(' · ')),
       themeButton(),
       onServer && button('Sign out', onServer.signOut, 'quiet')));
 }
@@ -62,5 +62,5 @@ export function showConnection(state, detail) {
     state === 'reconnecting' && notice('warn', h('strong', {}, 'Reconnecting… '), 'The server does not answer, so this page may be out of date.'),
     state === 'faulty' && notice('bad', h('strong', {}, 'The server had an error. '), `Trying again: ${detail}`),
     state === 'ended' && notice('info', h('strong', {}, 'This run has ended, and its server with it. '),
-      'This is the last that the page saw. ', h('code', {}, 'warmlap report --format html'), ' gives the final report.'));
+      'This is the last that the page saw. The final verdict is in the terminal, and in ', h('code', {}, 'warmlap report'), '.'));
 }
