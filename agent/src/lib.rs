@@ -58,6 +58,8 @@ pub struct Agent {
     /// Running blocks share files and caches, which are therefore renewed only by a block that is alone.
     blocks: AtomicUsize,
     unpacking: tokio::sync::Mutex<()>,
+    /// Cancelled once it has been told to stop, even if it drains first.
+    stopping: CancellationToken,
     _lock: File,
 }
 
@@ -99,7 +101,7 @@ impl Agent {
         // Whoever may start a container may mount the host's root in it.
         node.capabilities.extend(user.is_none().then_some(Capability::Containers));
         let Options { pass_env, containers, min_free_bytes, .. } = options;
-        let (blocks, unpacking) = Default::default();
+        let (blocks, unpacking, stopping) = Default::default();
         let agent = Self {
             id,
             node,
@@ -112,6 +114,7 @@ impl Agent {
             min_free_bytes,
             blocks,
             unpacking,
+            stopping,
             _lock: lock,
         };
         process::reap_all(agent.journals(), agent.tool_env()).await;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use warmlap_proto::{BlockReport, LogChunk, log_name};
+use warmlap_proto::{BlockReport, JobFile, LogChunk};
 
 const RESULTS: &str = "results.json";
 const LOG_CHUNK_BYTES: usize = 256 << 10;
@@ -13,8 +13,8 @@ const LOG_CHUNK_BYTES: usize = 256 << 10;
 pub struct Entry {
     pub attempt: String,
     pub dir: PathBuf,
-    /// How much of each job's log and records the server has.
-    sent: HashMap<(u32, bool), u64>,
+    /// How much of each job's files the server has.
+    sent: HashMap<(u32, String), u64>,
 }
 
 impl Entry {
@@ -54,18 +54,18 @@ impl Entry {
     pub fn unsent(&self) -> Option<LogChunk> {
         std::fs::read_dir(&self.dir).ok()?.flatten().find_map(|file| {
             let name = file.file_name().into_string().ok()?;
-            let job = name.split(['-', '.']).nth(1)?.parse().ok()?;
-            let is_records = [false, true].into_iter().find(|&is_records| log_name(job, is_records) == name)?;
-            let offset = self.sent.get(&(job, is_records)).copied().unwrap_or_default();
+            let (job, ending) = name.strip_prefix("job-")?.split_once('.')?;
+            let (job, ending) = (job.parse().ok()?, JobFile::from_ending(ending)?.ending());
+            let offset = self.sent.get(&(job, ending.clone())).copied().unwrap_or_default();
             let waiting = file.metadata().ok()?.len().checked_sub(offset).filter(|&bytes| bytes > 0)?;
             let mut data = vec![0; LOG_CHUNK_BYTES.min(waiting as usize)];
             std::fs::File::open(file.path()).ok()?.read_exact_at(&mut data, offset).ok()?;
-            Some(LogChunk { attempt: self.attempt.clone(), job, offset, data, is_records })
+            Some(LogChunk { attempt: self.attempt.clone(), job, offset, data, file: ending })
         })
     }
 
     pub fn mark_sent(&mut self, chunk: &LogChunk) {
-        self.sent.insert((chunk.job, chunk.is_records), chunk.offset + chunk.data.len() as u64);
+        self.sent.insert((chunk.job, chunk.file.clone()), chunk.offset + chunk.data.len() as u64);
     }
 
     pub fn remove(self) {

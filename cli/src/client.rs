@@ -75,7 +75,9 @@ impl Client {
         let status = response.status();
         Err(match response.json::<ProblemDetails>().await {
             Ok(problem) if status.is_client_error() => bad_input(problem.detail),
-            Ok(problem) => anyhow!(problem.detail),
+            Ok(problem) if status == StatusCode::INSUFFICIENT_STORAGE => anyhow!(problem.detail),
+            // With its cause, by which it is known for an outage that may pass.
+            Ok(problem) => anyhow::Error::new(error).context(problem.detail),
             Err(_) if status.is_client_error() => bad_input(format!("{} answered {status}", self.url)),
             // A proxy in front of a server that is restarting.
             Err(_) => error.into(),

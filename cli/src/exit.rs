@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use warmlap_core::planner::{Outcome, StopReason, Verdict, VerdictReason};
 use warmlap_core::report::Report;
+use warmlap_core::spec::Kind;
 
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -32,7 +33,7 @@ pub struct FailOn {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Condition {
-    /// The candidate is slower, misses an SLO, or does not run
+    /// The candidate is slower, misses an SLO, or does not run; or a comparison did not finish
     Regression,
     /// A launch got answers wrong
     Accuracy,
@@ -45,7 +46,10 @@ impl Condition {
     fn holds(self, report: &Report) -> bool {
         use VerdictReason::*;
         match self {
-            Self::Regression => matches!(report.verdict_reason, Some(Regression | Slo | LaunchFailed | NotEngaged)),
+            Self::Regression => match report.verdict_reason {
+                Some(NoBudget | UnusableData) => report.kind == Kind::Compare,
+                reason => matches!(reason, Some(Regression | Slo | LaunchFailed | NotEngaged)),
+            },
             Self::Accuracy => report.variants.iter().any(|entry| entry.outcome == Outcome::AccuracyRejected),
             Self::Inconclusive => matches!(report.verdict_reason, Some(Inconclusive | NoBudget | UnusableData)),
             Self::NoWin => report.verdict != Verdict::ValidatedWin,

@@ -36,6 +36,8 @@ enum Command {
     Compare(tune::Tune),
     /// Measure a server across concurrency levels on this machine
     Sweep(tune::Sweep),
+    /// Show where a server's GPU time goes, on this machine
+    Profile(tune::Tune),
     /// Watch a whole session on a simulated engine
     Demo(tune::Demo),
     /// Show what a spec would boot, and what is wrong with it
@@ -72,6 +74,8 @@ enum Command {
     Pause(sessions::Steer),
     /// Go on with a paused or finished session, with a larger budget if you like
     Resume(sessions::Resume),
+    /// List, export and import what finished sessions have taught
+    Recipes(commands::recipes::Recipes),
     /// List a server's agents, or drain one
     Agents(fleet::Agents),
     /// Show who did what on a server
@@ -124,6 +128,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Tune(command) => return command.run(None).await,
         Command::Compare(command) => return command.run(Some(Kind::Compare)).await,
+        Command::Profile(command) => return command.run(Some(Kind::Profile)).await,
+        Command::Recipes(command) => command.run().await,
         Command::Sweep(command) => return command.run().await,
         Command::Demo(command) => return command.run().await,
         Command::Submit(command) => return command.run().await,

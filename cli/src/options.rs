@@ -94,6 +94,38 @@ impl Remote {
 }
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "The advisor, for specs with `advisor`")]
+pub struct Advisor {
+    /// An OpenAI-compatible endpoint, like https://host/v1. It is sent commands, results and log lines, with keys masked
+    #[arg(long, env = "WARMLAP_ADVISOR_URL", hide_env_values = true, value_name = "URL")]
+    pub advisor_url: Option<String>,
+    /// [default: the first that it lists]
+    #[arg(long, env = "WARMLAP_ADVISOR_MODEL", value_name = "NAME")]
+    advisor_model: Option<String>,
+    /// It holds the endpoint's key
+    #[arg(long, env = "WARMLAP_ADVISOR_KEY_FILE", value_name = "FILE")]
+    advisor_key_file: Option<PathBuf>,
+    /// The longest wait for one answer
+    #[arg(long, default_value = "3m", value_name = "TIME")]
+    advisor_timeout: Span,
+}
+
+impl Advisor {
+    pub fn endpoint(&self) -> anyhow::Result<Option<warmlap_server::Advisor>> {
+        let Some(url) = &self.advisor_url else { return Ok(None) };
+        let (http, url) = (crate::client::http(url)?, url.trim_end_matches('/').trim_end_matches("/chat/completions"));
+        let has_path = url.matches('/').count() > 2;
+        Ok(Some(warmlap_server::Advisor {
+            http,
+            url: format!("{url}{}", if has_path { "" } else { "/v1" }),
+            model: self.advisor_model.clone(),
+            key: self.advisor_key_file.as_deref().map(read_secret).transpose()?,
+            timeout: self.advisor_timeout.0,
+        }))
+    }
+}
+
+#[derive(clap::Args)]
 #[command(next_help_heading = "This node")]
 pub struct Node {
     /// The GPUs to use, like 4-7 or 0,2 or none [default: all that are visible]

@@ -64,6 +64,11 @@ pub struct Submission {
 }
 
 impl SpecSource {
+    /// The spec's path with its overrides.
+    pub fn shown(&self) -> Option<String> {
+        Some([self.spec.as_ref()?.display().to_string()].iter().chain(&self.set).cloned().collect::<Vec<_>>().join(" "))
+    }
+
     /// What it gives for a session that exists already, where only the budget can change.
     pub fn resumption(&self) -> anyhow::Result<Resumption> {
         if self.spec.is_some() {

@@ -25,6 +25,9 @@ gpus:
 api:
   failed_finish_reasons: [unschedulable, abort]
 
+profiler:
+  add: [--torch-profiler-dir, "{traces}"]
+  env: {ATOM_PROFILER_RECORD_SHAPES: "1"}
 probe:
   help: [--help]
   confirms: false
@@ -69,18 +72,22 @@ advice:
 playbook:
   # Slow choices in the command itself.
   cuda-graphs:
+    helps: [idle]
     why: The command switches graph capture off.
     when: [--enforce-eager]
     remove: [--enforce-eager]
   graph-mode:
+    helps: [idle]
     why: The command switches graph capture off.
     when: ["--cudagraph-mode == NONE"]
     remove: [--cudagraph-mode]
   full-graphs:
+    helps: [idle]
     why: Piecewise graphs still launch attention from Python at every step.
     when: ["--cudagraph-mode == PIECEWISE", "!--dspark-config"]
     remove: [--cudagraph-mode]
   compilation:
+    helps: [idle]
     why: Levels below 3 leave out the compiled, fused model.
     when: ["--level < 3"]
     remove: [--level]
@@ -89,10 +96,12 @@ playbook:
     when: ["--max-num-seqs < concurrency", "concurrency <= 512"]
     add: [--max-num-seqs, "<concurrency>"]
   more-sequences-and-graphs:
+    helps: [idle]
     why: By default, both the running requests and the captured graphs stop at 512.
     when: ["--max-num-seqs ?? 512 < concurrency", "concurrency > 512", "!--enable-dp-attention"]
     add: [--max-num-seqs, "<concurrency>", --cudagraph-capture-sizes, "[1,2,4,8,16,32,48,64,128,256,512,<concurrency>]"]
   usual-graph-sizes:
+    helps: [idle]
     why: Batches larger than the largest captured graph run without one.
     when: [--cudagraph-capture-sizes, "count(--cudagraph-capture-sizes) < 9", "concurrency > 8"]
     remove: [--cudagraph-capture-sizes]
@@ -109,12 +118,14 @@ playbook:
     when: ["--gpu-memory-utilization < 0.85"]
     remove: [--gpu-memory-utilization]
   peer-to-peer:
+    helps: [collectives]
     why: The environment sends traffic between GPUs through host memory.
     when: ["gpus > 1", $NCCL_P2P_DISABLE]
     unset: [NCCL_P2P_DISABLE]
 
   # Changes to the defaults.
   fp8-kv-cache:
+    helps: [attention]
     why: An 8-bit KV cache holds twice the tokens and halves what attention reads; this changes numerics.
     when: ["--kv-cache-dtype != fp8"]
     add: [--kv_cache_dtype, fp8]
@@ -127,27 +138,33 @@ playbook:
     when: [mtp, "!--method", "concurrency >= 64"]
     add: [--method, mtp, --num-speculative-tokens, "1"]
   fp8-weights:
+    helps: [gemm]
     why: 8-bit weights halve what each step reads; this changes numerics.
     when: ["params_b >= 3", "!quantized", "!--online-quant-config"]
     add: [--online_quant_config, '{"global_quant_config":"ptpc_fp8","exclude_layer":["lm_head","model.embed_tokens","*.gate"]}']
   fp8-beside-experts:
+    helps: [moe, gemm]
     why: Checkpoints with quantized experts often leave attention in 16 bits; this changes numerics.
     when: [moe, mla, quantized, "family != deepseek_v4", "!--online-quant-config"]
     add: [--online_quant_config, '{"global_quant_config":"ptpc_fp8","exclude_layer":["lm_head","model.embed_tokens","*.mlp.gate","*expert*"]}']
   quick-reduce:
+    helps: [collectives]
     why: Large all-reduces travel as 4-bit values; this changes numerics.
     when: ["gpus > 1", "--tensor-parallel-size > 1", "!--enable-dp-attention"]
     env: {AITER_QUICK_REDUCE_QUANTIZATION: INT4}
   data-parallel-attention:
+    helps: [collectives, attention]
     why: Tensor parallelism keeps a copy of the latent KV cache on every GPU; data parallelism does not.
     when: [moe, mla, "gpus >= 4", "--tensor-parallel-size == gpus", "concurrency >= 64", "!--decode-context-parallel-size"]
     add: [--enable-dp-attention]
   two-batch-overlap:
+    helps: [collectives]
     why: One half of a prompt batch computes while the other half communicates.
     when: [moe, mla, "gpus >= 4", "--tensor-parallel-size == gpus", "concurrency >= 256", "!--enable-tbo", "!--decode-context-parallel-size"]
     add: [--enable-dp-attention, --enable-tbo, prefill]
     env: {GPU_MAX_HW_QUEUES: "5"}
   expert-parallel:
+    helps: [moe]
     why: Whole experts on each GPU make larger matrix products than slices of every expert.
     when: [moe, "gpus > 1", "concurrency >= 16"]
     add: [--enable-expert-parallel]
@@ -168,6 +185,7 @@ playbook:
     when: ["isl * concurrency > 16384", "osl >= 256", "--max-num-batched-tokens ?? 16384 > 8192", "--enable-chunked-prefill != false"]
     add: [--max-num-batched-tokens, "8192"]
   graph-for-this-batch:
+    helps: [idle]
     why: A graph of exactly the workload's batch size avoids padding to the next one.
     when: ["concurrency > 64", "concurrency < 512", "concurrency != 128", "concurrency != 256",
            "!--cudagraph-capture-sizes", "!--enforce-eager", "!--enable-dp-attention"]
@@ -177,18 +195,22 @@ playbook:
     when: ["isl + osl * concurrency >= 524288", "--gpu-memory-utilization ?? 0.9 < 0.93"]
     add: [--gpu-memory-utilization, "0.94"]
   flydsl-expert-sorting:
+    helps: [moe]
     why: AITER has a second kernel for grouping tokens by expert.
     when: [moe, "arch == gfx950"]
     env: {AITER_USE_FLYDSL_MOE_SORTING: "1"}
   triton-gemm:
+    helps: [gemm]
     why: On small batches, Triton's quantized matrix products can beat the default ones.
     when: [quantized, "arch == gfx950", "concurrency <= 64"]
     env: {ATOM_USE_TRITON_GEMM: "1"}
   numa-binding:
+    helps: [idle]
     why: Workers that run beside their GPU's memory launch kernels sooner.
     when: ["gpus > 1"]
     env: {ATOM_NUMA_BIND: "1"}
   rccl-channels:
+    helps: [collectives]
     why: More RCCL channels use more of the links between the GPUs.
     when: ["arch == gfx942", "gpus > 1"]
     env: {NCCL_MIN_NCHANNELS: "112"}

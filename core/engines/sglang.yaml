@@ -39,6 +39,9 @@ api:
   tokenize: {path: /tokenize, field: prompt}
   failed_finish_reasons: [abort]
 
+profiler:
+  env: {SGLANG_TORCH_PROFILER_DIR: "{traces}"}
+  request: {activities: [CPU, GPU], record_shapes: true, with_stack: false}
 probe:
   help: [--help]
   confirms: false
@@ -90,22 +93,27 @@ advice:
 playbook:
   # Slow choices in the command itself.
   cuda-graphs:
+    helps: [idle]
     why: The command switches CUDA graphs off.
     when: [--disable-cuda-graph]
     remove: [--disable-cuda-graph]
   decode-graphs:
+    helps: [idle]
     why: The command switches CUDA graphs off for decoding.
     when: [--disable-decode-cuda-graph]
     remove: [--disable-decode-cuda-graph]
   decode-graph-backend:
+    helps: [idle]
     why: The command switches CUDA graphs off for decoding.
     when: ["--cuda-graph-backend-decode == disabled"]
     remove: [--cuda-graph-backend-decode]
   prefill-graphs:
+    helps: [idle]
     why: The command switches CUDA graphs off for prompts.
     when: [--disable-prefill-cuda-graph]
     remove: [--disable-prefill-cuda-graph]
   overlap-scheduling:
+    helps: [idle]
     why: The command makes the GPU wait while the next step is scheduled.
     when: [--disable-overlap-schedule]
     remove: [--disable-overlap-schedule]
@@ -114,10 +122,12 @@ playbook:
     when: ["--cpu-offload-gb > 0"]
     remove: [--cpu-offload-gb]
   fast-attention:
+    helps: [attention]
     why: The command picks the plain PyTorch attention, which has no fused kernels.
     when: ["--attention-backend == torch_native"]
     remove: [--attention-backend]
   usual-attention:
+    helps: [attention]
     why: The default attention kernels are usually faster than Triton's.
     when: ["--attention-backend == triton"]
     remove: [--attention-backend]
@@ -130,6 +140,7 @@ playbook:
     when: [--speculative-algorithm, "!--max-running-requests", "concurrency > 48"]
     add: [--max-running-requests, "<concurrency>"]
   graphs-for-every-batch:
+    helps: [idle]
     why: Batches larger than the largest captured graph run without one.
     when: ["--cuda-graph-max-bs-decode < concurrency"]
     add: [--cuda-graph-max-bs-decode, "<concurrency>"]
@@ -146,14 +157,17 @@ playbook:
     when: ["--max-total-tokens < isl + osl * concurrency"]
     remove: [--max-total-tokens]
   custom-all-reduce:
+    helps: [collectives]
     why: The command switches off the all-reduce kernel for small messages.
     when: ["gpus > 1", --disable-custom-all-reduce]
     remove: [--disable-custom-all-reduce]
   peer-to-peer:
+    helps: [collectives]
     why: The environment sends traffic between GPUs through host memory.
     when: ["gpus > 1", $NCCL_P2P_DISABLE]
     unset: [NCCL_P2P_DISABLE]
   asynchronous-launches:
+    helps: [idle]
     why: The environment makes the host wait for every kernel.
     when: [$CUDA_LAUNCH_BLOCKING]
     unset: [CUDA_LAUNCH_BLOCKING]
@@ -175,37 +189,45 @@ playbook:
     add: [--speculative-algorithm, EAGLE, --speculative-num-steps, "1", --speculative-eagle-topk, "1",
           --speculative-num-draft-tokens, "2", --max-running-requests, "<--max-running-requests ?? 48 max concurrency>"]
   fp8-weights:
+    helps: [gemm]
     why: 8-bit weights halve what each step reads; this changes numerics.
     when: ["vendor == nvidia", "arch >= 89", "params_b >= 3", "!quantized", "!--quantization"]
     add: [--quantization, fp8]
   fp8-weights-amd:
+    helps: [gemm]
     why: 8-bit weights halve what each step reads; this changes numerics.
     when: ["vendor == amd", "arch != gfx90a", "params_b >= 3", "!quantized", "!--quantization"]
     add: [--quantization, fp8]
   fp8-kv-cache:
+    helps: [attention]
     why: An 8-bit KV cache holds twice the tokens and halves what attention reads; this changes numerics.
     when: ["vendor == nvidia", "arch >= 89", "--kv-cache-dtype ?? auto == auto"]
     add: [--kv-cache-dtype, fp8_e4m3]
   fp8-kv-cache-amd:
+    helps: [attention]
     why: An 8-bit KV cache holds twice the tokens and halves what attention reads; this changes numerics.
     when: ["vendor == amd", "arch != gfx90a", "--kv-cache-dtype ?? auto == auto"]
     add: [--kv-cache-dtype, fp8_e4m3]
   # Newer releases prefer --attn-dp-size, but this spelling works in old and new.
   data-parallel-attention:
+    helps: [collectives, attention]
     why: Tensor parallelism keeps a copy of the latent KV cache on every GPU; data parallelism does not.
     when: [moe, mla, "gpus >= 4", "--tp-size == gpus", "concurrency >= 128", "!--enable-dp-attention", "!--attn-dp-size"]
     add: [--enable-dp-attention, --dp-size, "<gpus>", --enable-dp-lm-head]
   # The excluded architectures are cards with too little memory for twice the weights.
   two-replicas:
+    helps: [collectives]
     why: Two replicas on half the GPUs each spend less time in all-reduce.
     when: ["!moe", "gpus > 1", "gpus / 2 * 2 == gpus", "--tp-size == gpus", "params_b / gpus < 10", "concurrency >= 32",
            "arch != 75", "arch != 86", "arch != 89", "arch != 120", "!--enable-dp-attention", "!--attn-dp-size"]
     add: [--tp-size, "<gpus / 2>", --dp-size, "2"]
   expert-parallel:
+    helps: [moe]
     why: Whole experts on each GPU make larger matrix products than slices of every expert.
     when: [moe, "--tp-size > 1", "--ep-size ?? 1 == 1", "!--moe-a2a-backend", "concurrency >= 16"]
     add: [--ep-size, "<--tp-size>"]
   graphs-for-large-batches:
+    helps: [idle]
     why: By default, graphs may stop at a batch smaller than this workload's.
     when: ["concurrency > 256", "!--cuda-graph-max-bs-decode", "!--cuda-graph-max-bs", "!--cuda-graph-bs-decode",
            "!--cuda-graph-bs", "!--disable-cuda-graph"]
@@ -223,37 +245,45 @@ playbook:
     when: ["concurrency >= 8", "!--speculative-algorithm", "--chunked-prefill-size ?? 8192 > 0"]
     add: [--enable-mixed-chunk]
   flashinfer-attention:
+    helps: [attention]
     why: FlashInfer's decode kernels can beat FlashAttention 3, the default on Hopper.
     when: ["vendor == nvidia", "arch == 90", "params_b > 0", "!mla", "family != gpt_oss", "!--attention-backend"]
     add: [--attention-backend, flashinfer]
   fa3-attention:
+    helps: [attention]
     why: FlashAttention 3 can beat FlashInfer, the default before Hopper.
     when: ["vendor == nvidia", "arch >= 80", "arch < 90", "params_b > 0", "!mla", "family != gpt_oss",
            "--kv-cache-dtype ?? auto == auto", "!--attention-backend"]
     add: [--attention-backend, fa3]
   flashinfer-mla:
+    helps: [attention]
     why: FlashInfer's latent attention can beat FlashAttention 3, the default on Hopper.
     when: ["vendor == nvidia", "arch == 90", "family == deepseek_v3", "!--attention-backend"]
     add: [--attention-backend, flashinfer]
   triton-attention:
+    helps: [attention]
     why: On some shapes, the Triton kernels decode faster than AITER's.
     when: ["vendor == amd", "params_b > 0", "!mla", "!--attention-backend"]
     add: [--attention-backend, triton]
   trtllm-moe:
+    helps: [moe]
     why: TensorRT-LLM's expert kernels are tuned for Blackwell.
     when: ["vendor == nvidia", "arch >= 100", "arch < 110", moe, quantized, "family != gpt_oss", "!--moe-runner-backend", "!--moe-a2a-backend"]
     add: [--moe-runner-backend, flashinfer_trtllm]
   fused-all-reduce:
+    helps: [collectives]
     why: One kernel does the all-reduce and the normalisation after it.
     when: ["vendor == nvidia", "arch >= 90", "arch < 110", "--tp-size > 1", "!--enable-dp-attention", "!--attn-dp-size",
            "!--flashinfer-allreduce-fusion-backend", "!--enable-flashinfer-allreduce-fusion"]
     add: [--flashinfer-allreduce-fusion-backend, auto]
   fused-all-reduce-amd:
+    helps: [collectives]
     why: One kernel does the all-reduce and the normalisation after it.
     when: ["vendor == amd", "arch != gfx90a", "--tp-size > 1", "!--enable-dp-attention", "!--attn-dp-size"]
     add: [--enable-aiter-allreduce-fusion]
     env: {SGLANG_USE_AITER: "1"}
   quick-reduce:
+    helps: [collectives]
     why: Large all-reduces travel as 4-bit values; this changes numerics.
     when: ["vendor == amd", "gpus > 1", "--tp-size > 1"]
     env: {ROCM_QUICK_REDUCE_QUANTIZATION: INT4}
@@ -266,14 +296,17 @@ playbook:
     when: ["isl + osl * concurrency >= 262144", "--mem-fraction-static ?? 0.85 < 0.9"]
     add: [--mem-fraction-static, "0.9"]
   torch-compile:
+    helps: [idle]
     why: Fused small kernels matter most for a small model at a small batch.
     when: ["params_b <= 15", "!moe", "concurrency <= 16", "!--disable-cuda-graph", "!--speculative-algorithm"]
     add: [--enable-torch-compile, --torch-compile-max-bs, "<concurrency>"]
   fewer-request-polls:
+    helps: [idle]
     why: Polling for new requests at every step takes time from short decode steps.
     when: ["osl >= 128", "--scheduler-recv-interval ?? 1 == 1", "!--enable-dp-attention", "!--attn-dp-size"]
     add: [--scheduler-recv-interval, "10"]
   fewer-stream-chunks:
+    helps: [idle]
     why: Sending tokens in groups relieves the API server, at the price of a coarser stream.
     when: ["concurrency >= 64", "--stream-interval ?? 1 < 10"]
     add: [--stream-interval, "10"]
@@ -282,10 +315,12 @@ playbook:
     when: ["concurrency >= 256", "cores >= 16", "!--tokenizer-worker-num", "!--api-key"]
     add: [--tokenizer-worker-num, "4"]
   nccl-symmetric-memory:
+    helps: [collectives]
     why: Registered buffers let NCCL reduce inside the NVLink switch.
     when: ["vendor == nvidia", "arch >= 90", "arch < 120", "gpus >= 4", "--tp-size >= 4"]
     add: [--enable-symm-mem]
   rccl-channels:
+    helps: [collectives]
     why: More RCCL channels use more of the links between the GPUs.
     when: ["arch == gfx942", "gpus > 1"]
     env: {NCCL_MIN_NCHANNELS: "112"}

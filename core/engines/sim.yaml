@@ -7,12 +7,14 @@ roles: {host: --host, port: --port, model: [--model], api_key: --api-key}
 api:
   version: {path: /version, field: version}
   tokenize: {path: /tokenize, field: prompt}
+profiler: {add: [--trace-dir, "{traces}"]}
 probe: {help: [--help], confirms: true}
 failures:
   argument: ["error: unexpected argument", "error: invalid value"]
 fakes_speed: [--dummy-weights]
 playbook:
   graphs:
+    helps: [idle]
     why: The command switches graph capture off.
     when: [--eager]
     remove: [--eager]
@@ -21,12 +23,15 @@ playbook:
     when: ["--max-batch < concurrency"]
     add: [--max-batch, "<concurrency>"]
   fused-kernels:
+    helps: [collectives]
     why: Fewer kernel launches per step.
     add: [--fused-kernels]
   fp8-kv:
+    helps: [attention]
     why: Halves the KV cache traffic.
     add: [--kv-dtype, fp8]
   int2-kv:
+    helps: [attention]
     why: Cuts the KV cache traffic to an eighth, at a risk to accuracy.
     add: [--kv-dtype, int2]
 flags:
@@ -50,4 +55,5 @@ flags:
   - --record VALUE
   - --think N
   - --token-ms N
+  - --trace-dir VALUE
   - --tuning-file VALUE

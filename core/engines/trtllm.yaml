@@ -75,6 +75,7 @@ advice:
 playbook:
   # Slow choices in the command itself.
   overlap-scheduling:
+    helps: [idle]
     why: The config makes the GPU wait while the next step is scheduled.
     when: [config.disable_overlap_scheduler]
     remove: [disable_overlap_scheduler]
@@ -91,32 +92,39 @@ playbook:
     when: ["--max_num_tokens < 4096"]
     add: [--max_num_tokens, "8192"]
   autotuner:
+    helps: [gemm]
     why: The config stops the engine from timing its kernels and picking the fastest.
     when: ["config.enable_autotuner == false"]
     remove: [enable_autotuner]
   automatic-all-reduce:
+    helps: [collectives]
     why: The config rules out the fused all-reduce kernels for small messages.
     when: ["gpus > 1", "config.allreduce_strategy == NCCL"]
     remove: [allreduce_strategy]
   peer-to-peer:
+    helps: [collectives]
     why: The environment sends traffic between GPUs through host memory.
     when: ["gpus > 1", $NCCL_P2P_DISABLE]
     unset: [NCCL_P2P_DISABLE]
   nvlink-reductions:
+    helps: [collectives]
     why: The environment stops NCCL from reducing inside the NVLink switch.
     when: ["gpus > 1", "$NCCL_NVLS_ENABLE == 0"]
     unset: [NCCL_NVLS_ENABLE]
   asynchronous-launches:
+    helps: [idle]
     why: The environment makes the host wait for every kernel.
     when: [$CUDA_LAUNCH_BLOCKING]
     unset: [CUDA_LAUNCH_BLOCKING]
   dependent-launches:
+    helps: [idle]
     why: The environment stops a kernel from starting while the one before it finishes.
     when: ["arch >= 90", "$TRTLLM_ENABLE_PDL == 0"]
     env: {TRTLLM_ENABLE_PDL: "1"}
 
   # Changes to the defaults.
   padded-graphs:
+    helps: [idle]
     why: Without padding, a batch runs in a CUDA graph only when its exact size was captured.
     when: ["!config.cuda_graph_config.batch_sizes"]
     config:
@@ -124,6 +132,7 @@ playbook:
       cuda_graph_config.max_batch_size: "<config.cuda_graph_config.max_batch_size ?? 128 max concurrency>"
   # The engine refuses a list of sizes beside a maximum that disagrees with it.
   padded-graphs-for-listed-sizes:
+    helps: [idle]
     why: The listed graph sizes may miss the batches of this workload.
     when: [config.cuda_graph_config.batch_sizes]
     remove: [cuda_graph_config.batch_sizes]
@@ -139,30 +148,37 @@ playbook:
     when: [mtp, "!config.speculative_config.decoding_type", "concurrency >= 32"]
     config: {speculative_config.decoding_type: MTP, speculative_config.max_draft_len: 1}
   fp8-kv-cache:
+    helps: [attention]
     why: An 8-bit KV cache holds twice the tokens and halves what attention reads; this changes numerics.
     when: ["arch >= 89", "--kv_cache_dtype ?? auto == auto"]
     add: [--kv_cache_dtype, fp8]
   data-parallel-attention:
+    helps: [collectives, attention]
     why: Each GPU attends to its own requests, which spares an all-reduce and copies of the KV cache.
     when: [moe, "gpus >= 4", "--tensor_parallel_size == gpus", "concurrency >= 128", "!--enable_attention_dp"]
     add: [--enable_attention_dp, --ep_size, "<gpus>"]
   tensor-parallel-attention:
+    helps: [attention]
     why: With few requests, data-parallel attention leaves GPUs waiting for each other.
     when: [--enable_attention_dp, "concurrency <= 32"]
     remove: [--enable_attention_dp]
   balanced-attention-ranks:
+    helps: [attention]
     why: Holding prompts back until every rank has one keeps the ranks in step.
     when: [--enable_attention_dp, "concurrency >= 128"]
     config: {attention_dp_config.enable_balance: true}
   expert-parallel:
+    helps: [moe]
     why: Whole experts on each GPU make larger matrix products than slices of every expert.
     when: [moe, "--tensor_parallel_size > 1", "--moe_expert_parallel_size ?? 1 < --tensor_parallel_size", "concurrency >= 16"]
     add: [--ep_size, "<--tensor_parallel_size>"]
   trtllm-moe:
+    helps: [moe]
     why: These expert kernels are tuned for low latency on Blackwell.
     when: [moe, quantized, "arch >= 100", "arch < 110"]
     config: {moe_config.backend: TRTLLM}
   triton-moe:
+    helps: [moe]
     why: On Hopper, Triton's kernels suit this model's 4-bit experts.
     when: ["family == gpt_oss", "arch == 90"]
     config: {moe_config.backend: TRITON}
@@ -179,10 +195,12 @@ playbook:
     when: ["isl * concurrency > 8192", "osl >= 256", "concurrency <= 512", "--max_num_tokens ?? 8192 > 4096"]
     add: [--max_num_tokens, "4096", --enable_chunked_prefill]
   postprocess-workers:
+    helps: [idle]
     why: Separate processes turn tokens into text, so the server keeps up with the GPU.
     when: ["concurrency >= 32", "cores >= 8", "!--num_postprocess_workers"]
     add: [--num_postprocess_workers, "4"]
   fewer-stream-chunks:
+    helps: [idle]
     why: Sending tokens in groups relieves the API server, at the price of a coarser stream.
     when: ["concurrency >= 32", "config.stream_interval ?? 1 < 10"]
     config: {stream_interval: 10}

@@ -42,6 +42,10 @@ api:
   failed_finish_reasons: [abort, error]
 
 # Plain --help lists only the groups of flags.
+profiler:
+  add:
+    - --profiler-config
+    - '{"profiler": "torch", "torch_profiler_dir": "{traces}", "torch_profiler_record_shapes": true, "torch_profiler_with_stack": false}'
 probe:
   help: [--help=all]
   confirms: false
@@ -105,6 +109,7 @@ advice:
 playbook:
   # Slow choices in the command itself.
   cuda-graphs:
+    helps: [idle]
     why: The command switches compilation and CUDA graphs off.
     when: [--enforce-eager]
     remove: [--enforce-eager]
@@ -113,14 +118,17 @@ playbook:
     when: ["--optimization-level < 2"]
     remove: [--optimization-level]
   graphs-in-compilation-config:
+    helps: [idle]
     why: The compilation config switches CUDA graphs off.
     when: ["--compilation-config.cudagraph_mode == NONE"]
     add: [-cc.cudagraph_mode, FULL_AND_PIECEWISE]
   full-decode-graphs:
+    helps: [idle]
     why: Piecewise graphs still launch attention from Python at every step.
     when: ["--compilation-config.cudagraph_mode == PIECEWISE"]
     add: [-cc.cudagraph_mode, FULL_AND_PIECEWISE]
   compilation:
+    helps: [idle]
     why: The compilation config switches torch.compile off.
     when: ["--compilation-config.mode == 0"]
     add: [-cc.mode, "3"]
@@ -133,6 +141,7 @@ playbook:
     when: ["--max-num-seqs ?? 256 * --data-parallel-size ?? 1 < concurrency"]
     add: [--max-num-seqs, "<concurrency>"]
   graphs-for-every-batch:
+    helps: [idle]
     why: Batches larger than the largest captured graph run without one.
     when: ["--max-cudagraph-capture-size < concurrency min 512", "!--cudagraph-capture-sizes"]
     remove: [--max-cudagraph-capture-size]
@@ -141,6 +150,7 @@ playbook:
     when: ["--max-num-batched-tokens < 4096"]
     add: [--max-num-batched-tokens, "8192"]
   async-scheduling:
+    helps: [idle]
     why: The command makes the GPU wait while the next step is scheduled.
     when: ["--async-scheduling == false"]
     remove: [--async-scheduling]
@@ -153,18 +163,22 @@ playbook:
     when: ["--gpu-memory-utilization < 0.88", "!--kv-cache-memory-bytes"]
     add: [--gpu-memory-utilization, "0.92"]
   half-precision:
+    helps: [gemm]
     why: Weights in float32 double the bytes that each step reads.
     when: ["--dtype == float32"]
     remove: [--dtype]
   custom-all-reduce:
+    helps: [collectives]
     why: The command switches off the all-reduce kernel for small messages.
     when: ["gpus > 1", --disable-custom-all-reduce]
     remove: [--disable-custom-all-reduce]
   peer-to-peer:
+    helps: [collectives]
     why: The environment sends traffic between GPUs through host memory.
     when: ["gpus > 1", $NCCL_P2P_DISABLE]
     unset: [NCCL_P2P_DISABLE]
   asynchronous-launches:
+    helps: [idle]
     why: The environment makes the host wait for every kernel.
     when: [$CUDA_LAUNCH_BLOCKING]
     unset: [CUDA_LAUNCH_BLOCKING]
@@ -183,40 +197,49 @@ playbook:
     when: [mtp, "!--speculative-config", "!--spec-method", "--pipeline-parallel-size ?? 1 == 1", "concurrency <= 32"]
     add: [--speculative-config, '{"method":"mtp","num_speculative_tokens":3}']
   fp8-weights:
+    helps: [gemm]
     why: 8-bit weights halve what each step reads; this changes numerics.
     when: ["vendor == nvidia", "arch >= 89", "params_b >= 3", "!quantized", "!--quantization"]
     add: [--quantization, fp8_per_tensor]
   fp8-weights-mi300:
+    helps: [gemm]
     why: 8-bit weights halve what each step reads; this changes numerics.
     when: ["arch == gfx942", "params_b >= 3", "!quantized", "!--quantization"]
     add: [--quantization, fp8_per_tensor]
   fp8-weights-mi350:
+    helps: [gemm]
     why: 8-bit weights halve what each step reads; this changes numerics.
     when: ["arch == gfx950", "params_b >= 3", "!quantized", "!--quantization"]
     add: [--quantization, fp8_per_tensor]
   fp8-kv-cache:
+    helps: [attention]
     why: An 8-bit KV cache holds twice the tokens and halves what attention reads; this changes numerics.
     when: ["vendor == nvidia", "arch >= 89", "--kv-cache-dtype ?? auto == auto"]
     add: [--kv-cache-dtype, fp8]
   fp8-kv-cache-amd:
+    helps: [attention]
     why: An 8-bit KV cache holds twice the tokens and halves what attention reads; this changes numerics.
     when: ["vendor == amd", "--kv-cache-dtype ?? auto == auto"]
     add: [--kv-cache-dtype, fp8]
   data-parallel-attention:
+    helps: [collectives, attention]
     why: Tensor parallelism keeps a copy of the latent KV cache on every GPU; data parallelism does not.
     when: [moe, mla, "gpus >= 4", "--tensor-parallel-size == gpus", "concurrency >= 128", "!--decode-context-parallel-size"]
     add: [--tensor-parallel-size, "1", --data-parallel-size, "<gpus>", --enable-expert-parallel]
   # The excluded architectures are cards with too little memory for twice the weights.
   two-replicas:
+    helps: [collectives]
     why: Two replicas on half the GPUs each spend less time in all-reduce.
     when: ["!moe", "gpus > 1", "gpus / 2 * 2 == gpus", "--tensor-parallel-size == gpus", "params_b / gpus < 10",
            "concurrency >= 32", "arch != 75", "arch != 86", "arch != 89", "arch != 120", "!--decode-context-parallel-size"]
     add: [--tensor-parallel-size, "<gpus / 2>", --data-parallel-size, "2"]
   expert-parallel:
+    helps: [moe]
     why: Whole experts on each GPU make larger matrix products than slices of every expert.
     when: [moe, "gpus > 1", "!--enable-expert-parallel", "concurrency >= 16"]
     add: [--enable-expert-parallel]
   sliced-experts:
+    helps: [moe]
     why: With small batches, whole experts load the GPUs unevenly.
     when: [moe, "gpus > 1", --enable-expert-parallel, "--tensor-parallel-size == gpus", "concurrency < 32", "!quantized", "!--enable-eplb"]
     remove: [--enable-expert-parallel]
@@ -234,38 +257,46 @@ playbook:
            "--enable-chunked-prefill != false", "--max-num-seqs ?? 1024 <= 4096"]
     add: [--max-num-batched-tokens, "4096"]
   flashinfer-attention:
+    helps: [attention]
     why: FlashInfer's decode kernels often beat FlashAttention's on large batches.
     when: ["vendor == nvidia", "arch >= 80", "arch <= 90", "params_b > 0", "!mla", "family != gpt_oss", "!--attention-backend", "!--attention-config.backend"]
     add: [--attention-backend, FLASHINFER]
   flashmla-attention:
+    helps: [attention]
     why: FlashMLA is tuned for large decode batches on Hopper.
     when: ["vendor == nvidia", "arch == 90", mla, "family != deepseek_v32", "family != deepseek_v4", "family != glm_moe_dsa",
            "concurrency >= 16", "!--attention-backend", "!--attention-config.backend"]
     add: [--attention-backend, FLASHMLA]
   aiter-attention-mi300:
+    helps: [attention]
     why: AITER's flash attention is not the first choice even when AITER is on.
     when: ["arch == gfx942", "params_b > 0", "!mla", "family != gpt_oss", "!--attention-backend", "!--attention-config.backend"]
     add: [--attention-backend, ROCM_AITER_FA]
     env: {VLLM_ROCM_USE_AITER: "1"}
   aiter-attention-mi350:
+    helps: [attention]
     why: AITER's flash attention is not the first choice even when AITER is on.
     when: ["arch == gfx950", "params_b > 0", "!mla", "family != gpt_oss", "!--attention-backend", "!--attention-config.backend"]
     add: [--attention-backend, ROCM_AITER_FA]
     env: {VLLM_ROCM_USE_AITER: "1"}
   aiter-unified-attention:
+    helps: [attention]
     why: One kernel serves prefill and decode, and it handles attention sinks.
     when: ["vendor == amd", "arch != gfx90a", "params_b > 0", "!mla", "!--attention-backend", "!--attention-config.backend"]
     add: [--attention-backend, ROCM_AITER_UNIFIED_ATTN]
     env: {VLLM_ROCM_USE_AITER: "1"}
   aiter-shared-experts:
+    helps: [moe]
     why: The shared expert runs inside the routed experts' kernel.
     when: ["vendor == amd", moe, mla, "!--enable-expert-parallel"]
     env: {VLLM_ROCM_USE_AITER: "1", VLLM_ROCM_USE_AITER_FUSION_SHARED_EXPERTS: "1"}
   quick-reduce:
+    helps: [collectives]
     why: Large all-reduces travel as 4-bit values; this changes numerics.
     when: ["vendor == amd", "gpus > 1", "--tensor-parallel-size > 1"]
     env: {VLLM_ROCM_QUICK_REDUCE_QUANTIZATION: INT4}
   without-deep-gemm:
+    helps: [gemm]
     why: On small batches, the other FP8 kernels can beat DeepGEMM.
     when: ["vendor == nvidia", "arch == 90", quantized, moe, "family != gpt_oss", "family != deepseek_v32",
            "family != deepseek_v4", "family != glm_moe_dsa", "concurrency <= 64"]
@@ -275,12 +306,14 @@ playbook:
     when: ["concurrency > 2", "concurrency <= 32", "!--enforce-eager", "!--performance-mode"]
     add: [--performance-mode, interactivity]
   graphs-for-mixed-steps:
+    helps: [idle]
     why: Steps that carry a prompt beside the decodes also fit a captured graph.
     when: ["isl + concurrency > 512", "isl + concurrency <= 2048", "!--enforce-eager", "!--max-cudagraph-capture-size",
            "!--cudagraph-capture-sizes", "!--compilation-config.cudagraph_capture_sizes",
            "!--compilation-config.max_cudagraph_capture_size"]
     add: [-cc.max_cudagraph_capture_size, "2048"]
   decode-only-graphs:
+    helps: [idle]
     why: Without piecewise graphs, more memory is left for the KV cache.
     when: ["isl >= 2048", "concurrency >= 32", "!--enforce-eager", "!--compilation-config.cudagraph_mode"]
     add: [-cc.cudagraph_mode, FULL_DECODE_ONLY]
@@ -293,18 +326,22 @@ playbook:
     when: ["vendor == nvidia", "family == qwen3_moe", "!--enforce-eager"]
     add: [-cc.pass_config.enable_qk_norm_rope_fusion, "true"]
   fewer-stream-chunks:
+    helps: [idle]
     why: Sending tokens in groups relieves the API server, at the price of a coarser stream.
     when: ["concurrency >= 64", "--stream-interval ?? 1 < 10"]
     add: [--stream-interval, "10"]
   more-api-servers:
+    helps: [idle]
     why: One Python process cannot tokenize and stream for this many requests.
     when: ["concurrency >= 256", "cores >= 16", "!--api-server-count", "--data-parallel-size ?? 1 < 4"]
     add: [--api-server-count, "4"]
   nccl-symmetric-memory:
+    helps: [collectives]
     why: Registered buffers let NCCL reduce inside the NVLink switch.
     when: ["vendor == nvidia", "arch >= 90", "arch < 120", "gpus >= 4", "--tensor-parallel-size >= 4"]
     env: {VLLM_USE_NCCL_SYMM_MEM: "1", NCCL_NVLS_ENABLE: "1", NCCL_CUMEM_ENABLE: "1"}
   rccl-channels:
+    helps: [collectives]
     why: More RCCL channels use more of the links between the GPUs.
     when: ["arch == gfx942", "gpus > 1"]
     env: {NCCL_MIN_NCHANNELS: "112"}

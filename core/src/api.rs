@@ -115,6 +115,7 @@ pub enum EventKind {
     Paused,
     Resumed,
     VariantAdded,
+    Advised,
     Cancelled,
     Stopping,
     Finished,
@@ -218,6 +219,12 @@ impl<T> Page<T> {
         items.truncate(limit as usize);
         Self { next: items.last().filter(|_| has_more).map(cursor), items }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Imported {
+    /// How many of the recipes were new.
+    pub added: u64,
 }
 
 /// RFC 9457 problem details.

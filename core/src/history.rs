@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::advisor::Consultation;
 use crate::digest::Digest;
 use crate::failure::FailureClass;
 use crate::job::{Halt, Job, JobResult, Task};
@@ -23,6 +24,7 @@ pub struct History {
     pub is_paused: bool,
     /// For each time that it went on after it had finished, the number of attempts until then.
     pub reopenings: Vec<usize>,
+    pub consultations: Vec<Consultation>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -54,6 +56,7 @@ pub struct Block {
 pub enum Purpose {
     Probe,
     Baseline,
+    Profile,
     /// The baseline with these ideas applied in order.
     Trial {
         ideas: Vec<String>,
@@ -81,6 +84,7 @@ pub enum Purpose {
 pub enum Phase {
     Probe,
     Baseline,
+    Profile,
     Explore,
     Validate,
     Sweep,
@@ -93,6 +97,7 @@ impl Purpose {
         match self {
             Self::Probe => Phase::Probe,
             Self::Baseline => Phase::Baseline,
+            Self::Profile => Phase::Profile,
             Self::Trial { .. } | Self::Repeat { .. } | Self::Control => Phase::Explore,
             Self::Pair { .. } => Phase::Validate,
             Self::Sweep { .. } => Phase::Sweep,
@@ -112,13 +117,15 @@ pub struct Attempt {
 }
 
 impl Block {
-    /// Whether these results speak against the node: a fault of its own, or a baseline that no longer works there.
+    /// Whether these results speak against the node: the agent's own fault, or a baseline that no longer works there.
+    ///
+    /// A launch can print anything, so a busy port or GPU in one that has never worked is not enough.
     pub fn blames_node(&self, results: &[JobResult]) -> bool {
         let is_proven =
             |job: &Job| job.name == BASELINE && self.expected_seconds > 0.0 && self.purpose.phase() != Phase::Sweep;
         self.jobs.iter().zip(results).any(|(job, result)| {
             let class = result.failure.as_ref().map(|failure| failure.class);
-            class.is_some_and(|class| class.is_nodes_fault() || is_proven(job) && class != FailureClass::Cancelled)
+            class.is_some_and(|class| class == FailureClass::Node || is_proven(job) && class != FailureClass::Cancelled)
         })
     }
 }

@@ -15,6 +15,7 @@ use crate::failure::Failure;
 use crate::launch::{Configs, Launch};
 use crate::metrics::{Metrics, Slo};
 use crate::node::{Gpu, GpuNeed, ModelFacts, Telemetry};
+use crate::profile::Profile;
 use crate::spec::Mode;
 use crate::units::Span;
 use crate::workload::Workload;
@@ -103,6 +104,8 @@ pub enum Task {
     /// Look at the installation without booting it.
     Probe {
         reads_help: bool,
+        /// Whether its text comes back too.
+        keeps_help: bool,
         /// Spellings to ask the engine about, if its help omits them.
         flags: BTreeSet<String>,
         /// The launches whose config files are to be read.
@@ -129,6 +132,8 @@ pub struct Measurement {
     pub most_seconds: Option<f64>,
     /// A failed round is one point of a sweep, and the next is still tried.
     pub is_sweep: bool,
+    /// A round under the engine's profiler, in place of the eval and the timed rounds.
+    pub profiled: Option<Workload>,
     pub mode: Mode,
     /// The untimed round is abandoned if it is hopelessly slower than one of this many seconds.
     pub par_seconds: Option<f64>,
@@ -151,6 +156,7 @@ pub enum Stage {
     Warmup,
     Eval,
     Timed,
+    Profile,
     Teardown,
 }
 
@@ -165,6 +171,7 @@ impl Stage {
             Self::Warmup => "the untimed round",
             Self::Eval => "the accuracy check",
             Self::Timed => "the timed round",
+            Self::Profile => "profiling",
             Self::Teardown => "teardown",
         }
     }
@@ -189,6 +196,7 @@ pub struct JobResult {
     pub probe: Option<Probe>,
     pub evaluation: Option<Evaluation>,
     pub rounds: Vec<Round>,
+    pub profile: Option<Profile>,
     /// Set if the untimed round was abandoned: its pace as a share of par.
     pub pruned_at: Option<f64>,
     pub engine_version: Option<String>,
@@ -232,6 +240,7 @@ pub struct Round {
 pub struct Probe {
     /// What the help lists; absent when there is no help to read.
     pub flags: Option<BTreeSet<String>>,
+    pub help: Option<String>,
     /// Unlisted flags that the engine took anyway.
     pub accepted: BTreeSet<String>,
     /// What the engine printed when it refused an unlisted flag.

@@ -4,6 +4,7 @@
 //! and into [`report::Report::build`], which says what was found.
 
 pub mod accuracy;
+pub mod advisor;
 pub mod api;
 pub mod digest;
 pub mod document;
@@ -16,6 +17,8 @@ pub mod launch;
 pub mod metrics;
 pub mod node;
 pub mod planner;
+pub mod profile;
+pub mod recipe;
 pub mod report;
 pub mod schedule;
 pub mod shell;

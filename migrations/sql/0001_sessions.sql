@@ -31,6 +31,7 @@ CREATE TABLE sessions (
     is_paused        INTEGER NOT NULL DEFAULT 0,
     cancellation     TEXT,
     reopenings       TEXT NOT NULL DEFAULT '[]',
+    consultations    TEXT NOT NULL DEFAULT '[]',
     -- Set when the planner stops the session. It finishes once the last engine is down.
     stop             TEXT,
     name             TEXT NOT NULL,
@@ -102,6 +103,22 @@ CREATE TABLE attempts (
     UNIQUE (session_id, sequence),
     CHECK ((results IS NOT NULL) = (state = 'reported'))
 ) STRICT;
+
+CREATE TABLE recipes (
+    id       TEXT PRIMARY KEY,
+    engine   TEXT NOT NULL,
+    metric   TEXT NOT NULL,
+    model    TEXT NOT NULL,
+    workload TEXT NOT NULL,
+    -- Equal for recipes of which a session needs only one.
+    lesson   TEXT NOT NULL,
+    has_win  INTEGER NOT NULL,
+    -- For searching.
+    words    TEXT NOT NULL,
+    recipe   TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX recipes_by_lesson ON recipes (engine, metric, lesson, has_win, id, model, workload);
 
 -- Webhooks that are owed.
 CREATE TABLE deliveries (

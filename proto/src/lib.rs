@@ -23,9 +23,41 @@ pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// The most of one job's log that is kept, and of its records.
 pub const MAX_LOG_BYTES: u64 = 16 << 20;
 
-/// What the agent and the server both call a job's log, or its per-request records.
-pub fn log_name(job: u32, is_records: bool) -> String {
-    format!("job-{job}.{}", if is_records { "records.jsonl" } else { "log" })
+pub const MOST_TRACES: u32 = 64;
+
+/// What a job leaves beside its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum JobFile {
+    Log,
+    /// A line for each request and each answer.
+    Records,
+    Trace(u32),
+}
+
+impl JobFile {
+    pub fn from_ending(ending: &str) -> Option<Self> {
+        [Self::Log, Self::Records]
+            .into_iter()
+            .chain((0..MOST_TRACES).map(Self::Trace))
+            .find(|file| file.ending() == ending)
+    }
+
+    pub fn ending(self) -> String {
+        match self {
+            Self::Log => "log".to_owned(),
+            Self::Records => "records.jsonl".to_owned(),
+            Self::Trace(number) => format!("trace-{number}.json.gz"),
+        }
+    }
+
+    /// What the agent and the server both call it.
+    pub fn name(self, job: u32) -> String {
+        format!("job-{job}.{}", self.ending())
+    }
+
+    pub fn most_bytes(self) -> u64 {
+        if let Self::Trace(_) = self { 1 << 30 } else { MAX_LOG_BYTES }
+    }
 }
 
 fn encode(document: &impl Serialize) -> String {

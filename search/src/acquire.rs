@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::risk::Risk;
 use crate::surface::Outlook;
-use crate::{Failed, Normal, Observation, Point, Space, Surface};
+use crate::{Failed, Normal, Observation, Point, Space, Surface, past};
 
 /// Until this many points are known, the next is the best of a small random sample. With no data, the best of all
 /// points would be a far corner.
@@ -39,6 +39,8 @@ pub struct Evidence {
     pub failed: Vec<Failed>,
     /// Points that are being booted now.
     pub pending: Vec<Point>,
+    /// An earlier session's log-gains over its own baseline.
+    pub past: Vec<Observation>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +80,8 @@ pub struct Search<'a> {
     risk: Risk,
     /// The points that met the SLOs, the best first.
     leaders: Vec<Point>,
+    /// The best points of the past that have not been tried again.
+    favourites: Vec<Point>,
     /// What each member of the model believes the best so far to be.
     bars: Vec<f64>,
     warp: Warp,
@@ -89,7 +93,8 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(space: &'a Space, evidence: &Evidence, seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let top = evidence.gains.iter().map(|seen| seen.value.mean).fold(f64::MIN, f64::max);
+        let borrowed = past::borrow(space, &evidence.past, &evidence.gains, &mut rng);
+        let top = evidence.gains.iter().chain(&borrowed).map(|seen| seen.value.mean).fold(f64::MIN, f64::max);
         let warp = Warp { top };
         let warped = |seen: &Observation| Observation { point: seen.point.clone(), value: warp.apply(seen.value) };
         let mut gains: Vec<Observation> = evidence.gains.iter().map(warped).collect();
@@ -97,6 +102,7 @@ impl<'a> Search<'a> {
         let usual = Normal::blend(&gains.iter().map(|seen| seen.value).collect::<Vec<_>>()).mean;
         let value = Normal { mean: usual, sd: gains[0].value.sd };
         gains.extend(evidence.pending.iter().map(|point| Observation { point: point.clone(), value }));
+        gains.extend(borrowed.iter().map(warped));
         let speed = Surface::fit(space, &gains, Outlook::Curious, &mut rng);
         let slack = (!evidence.slacks.is_empty())
             .then(|| Surface::fit(&space.without_hope(), &evidence.slacks, Outlook::Curious, &mut rng));
@@ -109,7 +115,10 @@ impl<'a> Search<'a> {
         let best = |opinions: &Vec<Normal>| opinions.iter().map(|opinion| opinion.mean).fold(f64::MIN, f64::max);
         let tried =
             worked.iter().copied().chain(&evidence.pending).chain(evidence.failed.iter().map(|failure| &failure.point));
+        let mut favourites: Vec<&Observation> = borrowed.iter().collect();
+        favourites.sort_by(|a, b| b.value.mean.total_cmp(&a.value.mean));
         Self {
+            favourites: favourites.iter().take(CLIMBS).map(|seen| seen.point.clone()).collect(),
             bars: speed.opinions(&leaders).iter().map(best).collect(),
             risk: Risk::fit(space, &worked, &evidence.failed),
             seen: tried.cloned().collect(),
@@ -179,6 +188,7 @@ impl<'a> Search<'a> {
             (0..RANDOM_POINTS)
                 .map(|at| space.shake(&anchors[at % anchors.len()], rng.random_range(0.0..1.5_f64).min(1.0), rng)),
         );
+        points.extend(self.favourites.iter().cloned());
         let mut starts = self.consider(points.into_iter(), &mut is_allowed);
         if starts.is_empty() {
             let mut rest: Vec<Point> = match space.size() {

@@ -5,6 +5,7 @@
 mod acquire;
 mod level;
 mod normal;
+mod past;
 mod risk;
 mod space;
 mod surface;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use uuid::Uuid;
 use warmlap_core::digest::Digest;
+use warmlap_proto::JobFile;
 
 #[derive(Debug, thiserror::Error)]
 #[error("another warmlap is using {0}; give this one its own --data-dir")]
@@ -81,8 +82,8 @@ impl DataDir {
         self.sessions().join(id.to_string())
     }
 
-    pub fn log(&self, session: Uuid, job: u32, is_records: bool) -> PathBuf {
-        self.session(session).join(warmlap_proto::log_name(job, is_records))
+    pub(crate) fn job_file(&self, session: Uuid, job: u32, file: JobFile) -> PathBuf {
+        self.session(session).join(file.name(job))
     }
 
     pub fn final_report(&self, session: Uuid) -> PathBuf {

@@ -4,21 +4,24 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{TraceContextExt, Tracer};
 use tokio::sync::Notify;
 use uuid::Uuid;
+use warmlap_core::advisor::Question;
 use warmlap_core::api::Summary;
 use warmlap_core::history::History;
 use warmlap_core::planner::{self, Step, Stop, StopReason};
+use warmlap_core::recipe::Recipe;
 use warmlap_core::report::Report;
 use warmlap_core::schedule::Need;
 use warmlap_proto::Assign;
 use warmlap_proto::server_message::Kind;
 
-use crate::App;
 use crate::board::Standing;
-use crate::store::StoredSession;
+use crate::store::{StoredSession, now, rfc3339};
+use crate::{App, advisor};
 
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -56,7 +59,7 @@ pub async fn drive(app: Arc<App>, id: Uuid, signal: Arc<Notify>) {
     }
 }
 
-async fn pass(app: &App, id: Uuid) -> anyhow::Result<Flow> {
+async fn pass(app: &Arc<App>, id: Uuid) -> anyhow::Result<Flow> {
     let _turn = app.passes.acquire().await?;
     app.board().live(id).is_woken = false;
     let session = match app.load(id).await {
@@ -73,7 +76,7 @@ async fn pass(app: &App, id: Uuid) -> anyhow::Result<Flow> {
 }
 
 struct Pass<'a> {
-    app: &'a App,
+    app: &'a Arc<App>,
     /// Shared only while the planner thinks.
     session: Arc<StoredSession>,
 }
@@ -115,7 +118,27 @@ impl Pass<'_> {
         }
         let summary = self.aside(|session| Summary::of(&session.spec, &session.history, None)).await?;
         app.board().live(id).summary = summary;
+        self.seek_advice().await?;
         Ok(Flow::Wait)
+    }
+
+    /// The session goes on meanwhile.
+    async fn seek_advice(&self) -> anyhow::Result<()> {
+        let (app, id) = (self.app, self.session.id);
+        if self.session.spec.advisor.is_none() || app.board().live(id).is_consulting {
+            return Ok(());
+        }
+        let question = self
+            .aside(|session| Question::of(&session.spec, &session.history))
+            .await?
+            .context("the advisor's question failed")?;
+        // An answer may have been stored since this pass read the session, and then the next pass decides.
+        let mut board = app.board();
+        if let Some(question) = question.filter(|_| !board.live(id).is_woken) {
+            board.live(id).is_consulting = true;
+            tokio::spawn(app.shutdown.clone().run_until_cancelled_owned(advisor::consult(app.clone(), id, question)));
+        }
+        Ok(())
     }
 
     /// Runs core's code off the async threads. `None` if it panics, which must cost one session and not the server.
@@ -255,14 +278,15 @@ impl Pass<'_> {
                 let mut report = Report::build(&id.to_string(), &session.spec, history, Some(&stop));
                 let trouble = "warmlap could not read this session's results; they are still in the database";
                 report.warnings.extend(is_bare.then(|| trouble.to_owned()));
-                (serde_json::to_string_pretty(&report), Summary::of(&session.spec, history, Some(&stop)))
+                let recipe = Recipe::of(&id.to_string(), rfc3339(now()), &session.spec, history);
+                (serde_json::to_string_pretty(&report), Summary::of(&session.spec, history, Some(&stop)), recipe)
             })
         };
         let concluded = match conclude(false).await? {
             None => conclude(true).await?,
             concluded => concluded,
         };
-        let Some((json, summary)) = concluded else {
+        let Some((json, summary, recipe)) = concluded else {
             return Ok(app.store.give_up(id, &stop).await.map(|()| Flow::Finished)?);
         };
         let (json, data) = (Arc::new(json?), app.data.clone());
@@ -273,7 +297,7 @@ impl Pass<'_> {
         if let Err(error) = saved.await? {
             tracing::warn!(session = %id, "cannot save final.json, so the report is only in the database: {error:#}");
         }
-        app.store.finish(&self.session, &summary, &json).await?;
+        app.store.finish(&self.session, &summary, recipe.as_ref(), &json).await?;
         app.metrics.finished.add(1, &[KeyValue::new("stop_reason", stop.reason.to_string())]);
         tracing::info!(session = %id, stop_reason = %stop.reason, verdict = %summary.verdict, "finished");
         Ok(Flow::Finished)

@@ -20,7 +20,7 @@ use warmlap_core::job::JobResult;
 use warmlap_proto::agent_message::Kind;
 use warmlap_proto::fleet_server::{Fleet, FleetServer};
 use warmlap_proto::{
-    AGENT_HEADER, Ack, AgentMessage, BlobChunk, BlobRequest, BlockReport, HEARTBEAT_INTERVAL, LogChunk, MAX_LOG_BYTES,
+    AGENT_HEADER, Ack, AgentMessage, BlobChunk, BlobRequest, BlockReport, HEARTBEAT_INTERVAL, JobFile, LogChunk,
     MAX_MESSAGE_BYTES, ServerMessage, Welcome, server_message,
 };
 
@@ -187,14 +187,15 @@ impl Fleet for Service {
             return Err(Status::resource_exhausted(trouble));
         }
         let running = self.0.store.running_attempt(&chunk.attempt, &agent).await.map_err(internal)?;
-        let fits = chunk.offset.saturating_add(chunk.data.len() as u64) <= MAX_LOG_BYTES;
-        if let Some((session, _)) =
-            running.filter(|(_, block)| fits && block.jobs.iter().any(|job| job.number == chunk.job))
+        let file = JobFile::from_ending(&chunk.file)
+            .filter(|file| chunk.offset.saturating_add(chunk.data.len() as u64) <= file.most_bytes());
+        if let Some(((session, _), file)) =
+            running.filter(|(_, block)| block.jobs.iter().any(|job| job.number == chunk.job)).zip(file)
         {
             let data = self.0.data.clone();
             let written = tokio::task::spawn_blocking(move || {
                 std::fs::create_dir_all(data.session(session))?;
-                let path = data.log(session, chunk.job, chunk.is_records);
+                let path = data.job_file(session, chunk.job, file);
                 let file = std::fs::File::options().create(true).write(true).truncate(false).open(path)?;
                 file.write_all_at(&chunk.data, chunk.offset)
             });

@@ -3,6 +3,7 @@
 //! The [`Store`] is the truth. Each unfinished session has a driver that moves it on, and the board holds what the
 //! drivers share: the agents, the queue and the clocks.
 
+mod advisor;
 mod board;
 mod data_dir;
 mod driver;
@@ -17,6 +18,7 @@ mod webhooks;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -26,6 +28,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+pub use advisor::Advisor;
 use board::Board;
 pub use data_dir::{DataDir, InUse};
 pub use listener::Tls;
@@ -46,6 +49,7 @@ pub struct Options {
     pub min_free_bytes: u64,
     /// Serves one `tune`: earlier sessions go on only when asked, and its one agent is never quarantined.
     pub is_embedded: bool,
+    pub advisor: Option<Advisor>,
     pub webhooks: Vec<Webhook>,
     /// What `/metrics` shows.
     pub registry: prometheus::Registry,
@@ -60,6 +64,7 @@ struct App {
     passes: Semaphore,
     readings: Semaphore,
     port: u16,
+    was_watched: Arc<AtomicBool>,
     metrics: metrics::Metrics,
     shutdown: CancellationToken,
 }
@@ -106,6 +111,7 @@ impl Server {
         let app = Arc::new(App {
             store,
             data,
+            was_watched: Arc::default(),
             options,
             board: Mutex::new(board),
             passes: Semaphore::new(PASSES_AT_ONCE),
@@ -123,6 +129,11 @@ impl Server {
 
     pub fn store(&self) -> &Store {
         &self.app.store
+    }
+
+    /// Becomes true once anyone follows a session's events.
+    pub fn was_watched(&self) -> Arc<AtomicBool> {
+        self.app.was_watched.clone()
     }
 
     /// Serves until dropped. All that was acknowledged is on disk, so there is nothing to drain.

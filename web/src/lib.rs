@@ -13,6 +13,7 @@ struct Assets;
 pub struct Asset {
     pub media_type: &'static str,
     pub content: Cow<'static, [u8]>,
+    pub digest: [u8; 32],
 }
 
 pub fn asset(path: &str) -> Option<Asset> {
@@ -24,7 +25,7 @@ pub fn asset(path: &str) -> Option<Asset> {
         _ => return None,
     };
     Assets::iter().any(|known| known == path).then_some(())?;
-    Some(Asset { media_type, content: Assets::get(path)?.data })
+    Assets::get(path).map(|file| Asset { media_type, digest: file.metadata.sha256_hash(), content: file.data })
 }
 
 fn text(path: &str) -> String {

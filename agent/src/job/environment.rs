@@ -8,6 +8,7 @@ use warmlap_core::digest::Digest;
 use warmlap_core::failure::{Failure, FailureClass};
 use warmlap_core::launch::Launch;
 use warmlap_core::node::Gpu;
+use warmlap_core::profile::TRACES;
 use warmlap_core::shell::HOME;
 
 use super::container::Placed;
@@ -111,7 +112,12 @@ impl Run<'_> {
         let exec = match &container {
             Some(container) => {
                 let files = launch.files.values().map(|file| (files::folder(agent, file), ":ro"));
-                let shared = files.chain(caches.into_values().map(|path| (path, "")));
+                let shared = files.chain(
+                    caches
+                        .into_values()
+                        .chain(self.traces.as_ref().map(|folder| folder.path().to_owned()))
+                        .map(|path| (path, "")),
+                );
                 let mounts = shared.map(|(path, mode)| format!("{0}:{0}{mode}", path.display())).collect();
                 container.wrap(agent, &filled, env, secrets, mounts, gpus).map_err(node_fault("prepare a container"))?
             }
@@ -128,7 +134,10 @@ impl Run<'_> {
         let agent = self.block.agent;
         let paths = files::lay_out(agent, launch).await?;
         let home = agent.env.get("HOME").map_or("/", String::as_str);
-        Ok(launch.map_texts(|text| launch.fill_files(text, |file| paths[&file.digest()].clone()).replace(HOME, home)))
+        let traces = self.traces.as_ref().map_or(TRACES.into(), |folder| folder.path().to_string_lossy());
+        Ok(launch.map_texts(|text| {
+            launch.fill_files(text, |file| paths[&file.digest()].clone()).replace(HOME, home).replace(TRACES, &traces)
+        }))
     }
 
     pub(super) async fn spawn(&self, exec: &Exec, log: Log) -> Result<Supervised, Failure> {

@@ -18,6 +18,8 @@ use crate::process::{Exit, Log, Process, Supervised, port};
 /// A dying engine drops its streams a moment before it exits or writes why.
 pub(super) const LAST_WORDS: Duration = Duration::from_millis(500);
 
+const SIGNAL_LAG: Duration = Duration::from_secs(1);
+
 /// One server of a launch.
 pub(super) struct Instance {
     pub port: u16,
@@ -39,6 +41,10 @@ async fn first_exit(processes: &mut [Supervised]) -> Exit {
 impl Run<'_> {
     pub(super) async fn measure(&mut self, measurement: &Measurement) -> Result<(), Failure> {
         drop(self.stages.enter(Stage::Boot));
+        if self.dialect.config_path(&self.job.launch).is_some() {
+            let configs = self.configs_on_host(&self.fill(&self.job.launch).await?);
+            configs.values().for_each(|config| self.secrets.collect_config(config));
+        }
         let log = self.open_log(&self.job.launch.expect_log)?;
         // Data that cannot be read should cost no boot.
         let data = self.load_data(measurement).await?;
@@ -81,7 +87,16 @@ impl Run<'_> {
         // This holds even where the owner of a socket cannot be looked up.
         let still_open =
             instances.iter().map(|instance| instance.port).find(|&port| survivors.is_empty() && port::is_open(port));
+        // A scheduler that ends an allocation signals the engine too, and perhaps first. That is no fault of the launch.
+        if matches!(ending, Ending::Exit(_)) && log.summary().clues.is_empty() {
+            drop(tokio::time::timeout(SIGNAL_LAG, self.block.agent.stopping.cancelled()).await);
+        }
         match ending {
+            Ending::Exit(_) | Ending::Work(Err(Failure { class: FailureClass::Request | FailureClass::Eval, .. }))
+                if self.block.agent.stopping.is_cancelled() =>
+            {
+                Err(cancelled())
+            }
             Ending::Work(Ok(())) => still_open.map_or(Ok(()), |port| Err(stranger(port))),
             Ending::Work(Err(failure)) => Err(explained(failure, before_teardown)),
             // The pipe is drained now, so an engine's last lines are in the summary.

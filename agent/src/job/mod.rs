@@ -8,6 +8,7 @@ mod harness;
 mod measure;
 mod model;
 mod probe;
+mod profile;
 mod ready;
 mod stages;
 mod work;
@@ -52,6 +53,8 @@ struct Run<'a> {
     stages: Stages,
     /// The accuracy command, while it runs.
     helper: Option<Supervised>,
+    /// Where the engine's profiler writes.
+    traces: Option<tempfile::TempDir>,
     result: JobResult,
 }
 
@@ -100,7 +103,17 @@ impl<'a> Run<'a> {
             .filter_map(|name| block.agent.env.get(name))
             .for_each(|value| secrets.insert(value));
         let stages = Stages::new(job.number, secrets.mask(&job.name), &block.trace, block.report.clone());
-        Self { block, job, dialect, visible: Vec::new(), secrets, stages, helper: None, result: JobResult::default() }
+        Self {
+            block,
+            job,
+            dialect,
+            visible: Vec::new(),
+            secrets,
+            stages,
+            helper: None,
+            traces: None,
+            result: JobResult::default(),
+        }
     }
 
     async fn run(&mut self, held: &mut Option<Vec<Gpu>>) -> Result<(), Failure> {
@@ -115,7 +128,9 @@ impl<'a> Run<'a> {
         }
         self.visible = named.clone().unwrap_or_else(|| agent.gpus.all());
         let measurement = match &self.job.task {
-            Task::Probe { reads_help, flags, configs_of } => return self.probe(*reads_help, flags, configs_of).await,
+            Task::Probe { reads_help, keeps_help, flags, configs_of } => {
+                return self.probe(*reads_help, *keeps_help, flags, configs_of).await;
+            }
             Task::Measure(measurement) => measurement,
         };
         let claim = self.claim(held.clone().unwrap_or_else(|| self.visible.clone()), count, held.is_some()).await?;
@@ -130,12 +145,17 @@ impl<'a> Run<'a> {
             self.visible.clear();
         }
         self.result.gpus.clone_from(&claim.gpus);
+        if measurement.profiled.is_some() {
+            let folder = tempfile::tempdir_in(&agent.dir)
+                .and_then(|folder| agent.create_job_folder(folder.path()).map(|()| folder));
+            self.traces = Some(folder.map_err(node_fault("create a folder for traces"))?);
+        }
         let measured = self.measure(measurement).await;
         if let Some(warning) = agent.gpus.await_release(&claim).await {
             tracing::warn!("{warning}");
             self.warn(format!("on {}, {warning}", agent.node.name));
         }
-        measured
+        if measured.is_ok() && self.traces.is_some() { self.sum_up_traces().await } else { measured }
     }
 
     /// The GPUs that the command's own mask asks for, where that can be honoured.
@@ -171,7 +191,7 @@ impl<'a> Run<'a> {
     }
 
     fn open_log(&self, expected: &[String]) -> Result<Log, Failure> {
-        let path = self.block.logs.join(warmlap_proto::log_name(self.job.number, false));
+        let path = self.block.logs.join(warmlap_proto::JobFile::Log.name(self.job.number));
         Log::create(&path, self.dialect.engine, &self.secrets, expected).map_err(node_fault("create a log"))
     }
 

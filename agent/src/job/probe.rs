@@ -19,6 +19,8 @@ use crate::process::Log;
 /// Importing a Python engine from a network disk can take minutes.
 const LONGEST_CAPTURE: Duration = Duration::from_secs(180);
 
+const LONGEST_HELP_CHARS: usize = 400_000;
+
 struct Captured {
     is_success: bool,
     text: String,
@@ -29,6 +31,7 @@ impl Run<'_> {
     pub(super) async fn probe(
         &mut self,
         reads_help: bool,
+        keeps_help: bool,
         flags: &BTreeSet<String>,
         configs_of: &[Launch],
     ) -> Result<(), Failure> {
@@ -48,6 +51,7 @@ impl Run<'_> {
         if reads_help && !engine.probe.help.is_empty() {
             let help = self.capture(&with(&engine.probe.help)).await?;
             probe.flags = listed_flags(&help.text).filter(|_| help.is_success);
+            probe.help = keeps_help.then(|| text::shorten(&help.text, LONGEST_HELP_CHARS));
             if probe.flags.is_none() {
                 let last = help.tail.last().map_or("nothing", String::as_str);
                 self.warn(format!(

@@ -14,7 +14,7 @@ use warmlap_core::metrics::Metrics;
 use warmlap_core::spec::Mode;
 use warmlap_core::workload::traffic::{self, Entry, Wanted};
 use warmlap_core::workload::{Pace, Uploaded, Workload};
-use warmlap_proto::{MAX_LOG_BYTES, log_name};
+use warmlap_proto::{JobFile, MAX_LOG_BYTES};
 
 use super::explain::request_failure;
 use super::measure::{Instance, LAST_WORDS};
@@ -100,6 +100,9 @@ impl Run<'_> {
             }
             return Err(request_failure("the untimed round", error));
         }
+        if let Some(workload) = &measurement.profiled {
+            return self.profile(&mut driver, instances, workload).await;
+        }
         // The eval would warm the server, so in isolation it comes last.
         if !is_isolated {
             self.check_answers(&driver, &instances[0], measurement, Some(&data.questions)).await?;
@@ -142,7 +145,7 @@ impl Run<'_> {
         })
     }
 
-    fn progress(&mut self, stage: Stage, workload: &Workload) -> OnProgress {
+    pub(super) fn progress(&mut self, stage: Stage, workload: &Workload) -> OnProgress {
         let say = self.stages.enter(stage);
         let load = match workload.pace() {
             Some(Pace::PerSecond(rate)) => format!("at {rate:.1} a second"),
@@ -223,7 +226,7 @@ impl Run<'_> {
 
     /// Appends to the job's records, which go to the server beside its log.
     fn keep_records(&mut self, stage: &str, records: impl Iterator<Item = Value>) {
-        let path = self.block.logs.join(log_name(self.job.number, true));
+        let path = self.block.logs.join(JobFile::Records.name(self.job.number));
         let kept = std::fs::File::options().create(true).append(true).open(path).and_then(|mut file| {
             let (mut lines, room) = (String::new(), MAX_LOG_BYTES.saturating_sub(file.metadata()?.len()) as usize);
             for mut record in records {

@@ -33,6 +33,7 @@ impl Link {
     pub(super) async fn await_end_of(&self, shift: &Shift) {
         let when_asked = async {
             shift.stop.cancelled().await;
+            self.agent.stopping.cancel();
             if let Some(timeout) = shift.drain_timeout {
                 tracing::info!("draining: running blocks have {} to finish", humantime::format_duration(timeout));
                 drop(tokio::time::timeout(timeout, self.drain()).await);

@@ -16,6 +16,9 @@ use crate::spool::Entry;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The first call after a connection was cut fails.
+const LOG_TRIES: u32 = 3;
+
 /// How long a stopping agent tries to deliver before it leaves the results to its next run.
 const LAST_DELIVERY: Duration = Duration::from_secs(3);
 
@@ -90,18 +93,25 @@ impl Link {
     }
 
     /// Keeps trying for as long as the agent runs.
-    pub(super) async fn deliver(&self, mut entry: Option<Entry>, report: BlockReport) {
+    pub(super) async fn deliver(&self, mut entry: Option<Entry>, mut report: BlockReport) {
         let send = async {
             let mut delay = FIRST_RETRY;
             loop {
                 // A log that the server cannot store must not hold back the results.
-                let logs = match &mut entry {
-                    Some(entry) => self.send_logs(entry).await,
-                    None => Ok(()),
-                };
-                let is_reachable = logs.err().is_none_or(|status| status.code() == Code::ResourceExhausted);
-                if is_reachable && self.client.report(report.clone()).await.is_ok() {
-                    return;
+                for _ in 0..LOG_TRIES {
+                    let Some(entry) = &mut entry else { break };
+                    drop(self.send_logs(entry).await);
+                }
+                match self.client.report(report.clone()).await {
+                    Ok(()) => return,
+                    Err(refusal) if refusal.code() == Code::OutOfRange => {
+                        tracing::error!(
+                            "the server cannot take these results, so the block is given up: {}",
+                            refusal.message()
+                        );
+                        report = BlockReport::abandoned(&report.attempt, u32::MAX);
+                    }
+                    Err(_) => {}
                 }
                 tokio::time::sleep(delay).await;
                 delay = LONGEST_RETRY.min(delay * 2);

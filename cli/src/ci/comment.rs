@@ -92,6 +92,7 @@ impl Standing {
             }
             _ if !stop.is_orderly() => (Outcome::Failed, detail),
             (.., Some(condition)) => (Outcome::Failed, format!("--fail-on {condition} holds; {found}")),
+            (_, Some(stuck), _) if report.verdict == Verdict::Flagged => (Outcome::Timeout, stuck),
             _ => (Outcome::Succeeded, found),
         };
         Self { session, report: Some(report), outcome, reason, log_tail: Vec::new() }

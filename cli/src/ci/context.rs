@@ -28,8 +28,8 @@ impl Context {
             repository: variable("GITHUB_REPOSITORY"),
             pull_request: event["pull_request"]["number"].as_u64().or(commented).or_else(in_reference),
             branch: head("ref").or_else(|| variable("GITHUB_HEAD_REF")).or_else(|| variable("GITHUB_REF_NAME")),
-            // On a pull request, GITHUB_SHA is a merge commit that nobody sees.
-            commit: head("sha").or_else(|| variable("GITHUB_SHA")),
+            // On a pull request, GITHUB_SHA is a merge commit that nobody sees, and after a comment it is the default branch's.
+            commit: head("sha").or_else(|| variable("GITHUB_SHA").filter(|_| commented.is_none())),
         }
     }
 

@@ -109,6 +109,14 @@ impl GitHub {
         }
     }
 
+    /// The branch and the commit at which a pull request stands now.
+    pub async fn head(&self, pull_request: u64) -> Option<(String, String)> {
+        let url = self.url(&format!("pulls/{pull_request}"));
+        let (_, answer) =
+            tokio::time::timeout(CALL_TIMEOUT, self.call(Method::GET, &url, None, true)).await.ok()?.ok()?;
+        Some((answer["head"]["ref"].as_str()?.to_owned(), answer["head"]["sha"].as_str()?.to_owned()))
+    }
+
     /// Our own comment that starts with the marker. Anyone can write the marker, so the author is checked too.
     pub async fn find_comment(&self, pull_request: u64, marker: &str) -> anyhow::Result<Option<Comment>> {
         let ask = async || {

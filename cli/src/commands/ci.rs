@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use tokio_util::sync::CancellationToken;
 use warmlap_core::api::Session;
 use warmlap_core::digest::Digest;
 use warmlap_core::text::shorten;
@@ -21,13 +22,14 @@ use crate::{signals, watch};
 
 /// A runner kills a cancelled step after 7.5 seconds, and the comment must be out by then.
 const LAST_WAIT: Duration = Duration::from_secs(3);
+const FIRST_POST: Duration = Duration::from_secs(30);
 const LOG_LINES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Ci {
     #[command(flatten)]
     source: SpecSource,
-    /// Tells this check from a pull request's others. Each key has one comment and one status [default: the spec's name]
+    /// Tells this check from a pull request's others. Each key has one comment and one status [default: the spec's path, with any --set]
     #[arg(long)]
     key: Option<String>,
     /// Cancel the session if it has not finished by then, queue included
@@ -124,32 +126,46 @@ async fn submit(client: &Client, submission: &Submission) -> anyhow::Result<Sess
 
 impl Ci {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (context, interrupted, client) =
+        let (mut context, interrupted, client) =
             (Context::from_env(), signals::interruption()?, Client::remote(&self.remote)?);
         let mut submission = self.source.load()?.with_downloads().await?;
-        let key = self.key.clone().unwrap_or_else(|| submission.spec.name.clone());
+        let github = context.repository.as_deref().map(GitHub::from_env).transpose();
+        let github =
+            github.inspect_err(|error| render::warn(&format!("nothing will be posted: {error:#}"))).ok().flatten();
+        let mut is_outdated = false;
+        if let Some((github, number)) = github.as_ref().zip(context.pull_request)
+            && let Some((branch, commit)) = interrupted.run_until_cancelled(github.head(number)).await.flatten()
+        {
+            is_outdated = *context.commit.get_or_insert(commit.clone()) != commit;
+            context.branch = Some(branch);
+        }
+        if is_outdated {
+            render::warn("the pull request has a later commit, so this run supersedes nothing and posts no comment");
+        }
+        let key = self.key.clone().or_else(|| self.source.shown()).unwrap_or_else(|| submission.spec.name.clone());
         let line = context.line_of_work().map(|line| format!("ci {}", Digest::of(&(line, &key)).short()));
-        submission.file.supersede = submission.file.supersede.take().or(line);
+        submission.file.supersede = submission.file.supersede.take().or(line).filter(|_| !is_outdated);
         submission.file.labels = context.labels().chain(submission.file.labels).collect();
         let session = interrupted.run_until_cancelled(submit(&client, &submission)).await;
         let session = session.ok_or_else(|| anyhow::anyhow!("interrupted before the server took the session"))??;
 
-        let github = context.repository.as_deref().map(GitHub::from_env).transpose();
-        let github =
-            github.inspect_err(|error| render::warn(&format!("nothing will be posted: {error:#}"))).ok().flatten();
         let base = self.details_url.as_ref().map_or(client.url.as_str(), |url| url.as_str()).trim_end_matches('/');
         let reporter = Reporter {
             link: format!("{base}/#/sessions/{}", session.id),
             context,
             github,
             key,
-            comments: !self.no_comment,
+            comments: !self.no_comment && !is_outdated,
         };
 
         let follow = async {
             let mut progress = Progress::start(&session);
-            reporter.post(&Standing { reason: "submitted".to_owned(), ..Standing::going(session.clone()) }).await;
-            watch::until_finished(&client, &session.id, &mut progress).await
+            let submitted = Standing { reason: "submitted".to_owned(), ..Standing::going(session.clone()) };
+            tokio::join!(
+                tokio::time::timeout(FIRST_POST, reporter.post(&submitted)),
+                watch::until_finished(&client, &session.id, &mut progress)
+            )
+            .1
         };
         let patience = self.timeout.map_or(Duration::MAX, |timeout| timeout.0);
         let mut standing = match interrupted.run_until_cancelled(tokio::time::timeout(patience, follow)).await {
@@ -166,10 +182,15 @@ impl Ci {
         if matches!(standing.outcome, Outcome::Timeout | Outcome::Failed) {
             standing.log_tail = log_tail(&client, &standing).await.unwrap_or_default();
         }
-        self.conclude(&reporter, &standing).await
+        self.conclude(&reporter, &standing, &interrupted).await
     }
 
-    async fn conclude(&self, reporter: &Reporter, standing: &Standing) -> anyhow::Result<ExitCode> {
+    async fn conclude(
+        &self,
+        reporter: &Reporter,
+        standing: &Standing,
+        interrupted: &CancellationToken,
+    ) -> anyhow::Result<ExitCode> {
         let (report, id) = (standing.report.as_ref(), &standing.session.id);
         let printed = report.map(|report| self.output.print(report, render::report));
         render::say(format_args!("\nResult    {}: {}\nDetails   {}", standing.outcome, standing.reason, reporter.link));
@@ -186,7 +207,10 @@ impl Ci {
         {
             render::warn(&format!("cannot write {}: {error}", path.display()));
         }
-        reporter.post(standing).await;
+        tokio::select! {
+            () = reporter.post(standing) => {}
+            () = async { interrupted.cancelled().await; tokio::time::sleep(LAST_WAIT).await } => render::warn("the result was not posted in time"),
+        }
         printed.transpose()?;
         Ok(match (standing.outcome, report) {
             (Outcome::Timeout, _) => exit::TIMED_OUT.into(),

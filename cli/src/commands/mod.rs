@@ -10,6 +10,7 @@ pub mod eval;
 pub mod export;
 pub mod fleet;
 pub mod logs;
+pub mod recipes;
 pub mod report;
 pub mod serve;
 pub mod sessions;

@@ -8,7 +8,7 @@ use warmlap_core::units::Span;
 use warmlap_server::{Options, Server, Tls, Webhook};
 
 use crate::exit::bad_input;
-use crate::options::{Data, USUAL_MIN_FREE_MIB, read_secret};
+use crate::options::{Advisor, Data, USUAL_MIN_FREE_MIB, read_secret};
 use crate::telemetry::Telemetry;
 use crate::{client, signals};
 
@@ -45,6 +45,8 @@ pub struct Serve {
     webhook_secret_file: Option<PathBuf>,
     #[command(flatten)]
     data: Data,
+    #[command(flatten)]
+    advisor: Advisor,
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -87,6 +89,7 @@ impl Serve {
             min_free_bytes: u64::from(self.min_free_mib) << 20,
             is_embedded: false,
             webhooks,
+            advisor: self.advisor.endpoint()?,
             registry: telemetry.registry.clone(),
         })
         .await?;

@@ -1,9 +1,11 @@
-//! `tune`, `compare`, `sweep` and `demo`: a server and an agent in this process, talking as they would across a network.
+//! `tune`, `compare`, `sweep`, `profile` and `demo`: a server and an agent in this process, talking as they would across a network.
 
 use std::io::IsTerminal;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use serde_json::json;
@@ -28,6 +30,9 @@ use crate::render::{self, Output, Progress};
 use crate::submission::{SpecSource, Submission};
 use crate::telemetry::Telemetry;
 use crate::{signals, watch};
+
+/// For a dashboard to fetch the final report.
+const LAST_LOOK: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Tune {
@@ -68,6 +73,8 @@ struct Local {
     data: Data,
     #[command(flatten)]
     node: options::Node,
+    #[command(flatten)]
+    advisor: options::Advisor,
 }
 
 impl Tune {
@@ -97,6 +104,7 @@ impl Demo {
             "command": [std::env::current_exe()?, "sim-engine", "--eager", "--max-batch", "4", "--noise", "1.6", "--boot-ms", "200"],
             "workload": {"isl": 256, "osl": 32, "concurrency": 8, "requests": 16},
             "budget": {"time": "5m"},
+            "recipes": false,
         });
         self.local
             .run(Work::New(Submission::new(&spec.into(), Path::new(""), Catalog::built_in().clone())?.into()))
@@ -149,7 +157,7 @@ impl Local {
         render::say(format_args!("Dashboard: {url}/#token={page_secret}"));
         let with = |token| warmlap_agent::Server { url: url.clone(), token, ca_certificate: None };
         let (client, link) = (Client::new(&with(submit_secret))?, with(agent_secret));
-        let finished = CancellationToken::new();
+        let (finished, was_watched) = (CancellationToken::new(), server.was_watched());
         let mut serving = tokio::spawn(server.run());
         let shift = Shift { stop: finished.clone(), ..Shift::default() };
         let mut working = tokio::spawn(async move { agent.serve(&link, shift).await });
@@ -160,6 +168,9 @@ impl Local {
         };
         finished.cancel();
         working.await??;
+        if was_watched.load(Ordering::Relaxed) {
+            tokio::time::sleep(LAST_LOOK).await;
+        }
         for token in [submit_token, agent_token, page_token] {
             store.revoke_token(&token.id).await?;
         }
@@ -194,6 +205,7 @@ impl Local {
                 min_free_bytes: u64::from(options::USUAL_MIN_FREE_MIB) << 20,
                 is_embedded: true,
                 webhooks: Vec::new(),
+                advisor: self.advisor.endpoint()?,
                 registry: telemetry.registry.clone(),
             };
             match Server::bind(options).await {

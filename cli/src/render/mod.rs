@@ -4,6 +4,7 @@ mod check;
 mod findings;
 mod fleet;
 mod formats;
+mod insight;
 mod measurements;
 mod progress;
 mod report;

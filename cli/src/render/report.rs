@@ -9,7 +9,7 @@ use warmlap_core::text::{abridge, count, shorten};
 use warmlap_core::units::clock;
 
 use super::measurements::{in_words, scores};
-use super::{Table, findings, verdict};
+use super::{Table, findings, insight, verdict};
 
 const LOG_LINES_SHOWN: usize = 3;
 
@@ -28,6 +28,9 @@ pub fn report(report: &Report) -> String {
         findings::pareto(report),
         pairs(report),
         findings::sweep(report),
+        insight::profile(report),
+        insight::roofline(report),
+        insight::origins(report),
         accuracy(report),
         warnings,
         verdict::conclusion(report),
@@ -71,7 +74,7 @@ pub fn figure(report: &Report, metrics: Option<&Metrics>) -> String {
 fn entries(report: &Report, is_wanted: impl Fn(&&Entry) -> bool, most: usize) -> (Vec<&Entry>, usize) {
     let all = [&report.baseline].into_iter().chain(&report.variants).filter(is_wanted);
     let (mut listed, mut others): (Vec<_>, Vec<_>) =
-        all.partition(|entry| entry.source.is_none_or(|source| source == Source::Variant));
+        all.partition(|entry| entry.source.is_none_or(|source| source.is_listed()));
     let rank = |entry: &Entry| {
         entry.search_gain_pct.filter(|_| entry.outcome == Outcome::Measured).unwrap_or(if entry.job.is_some() {
             -1e9

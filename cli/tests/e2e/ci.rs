@@ -122,6 +122,10 @@ fn a_later_push_supersedes_and_a_cancelled_job_cancels_its_session_after_a_resta
     first.wait().assert_fails(1, "superseded");
     assert_has(&github.bots_comments().concat(), &["**running**", "bbb2"]);
 
+    github.lock().head = Some("bbb2");
+    ci(&fleet, &api, "aaa0", json!({"budget": {"queue": "1s"}})).run().assert_fails(3, "has a later commit");
+    assert_has(&github.bots_comments().concat(), &["**running**", "bbb2"]);
+
     fleet.server = None;
     second.await_line("the server does not answer");
     fleet.restart_server();
@@ -130,7 +134,7 @@ fn a_later_push_supersedes_and_a_cancelled_job_cancels_its_session_after_a_resta
     eventually("the cancel", || {
         (fleet.get("/sessions?label=commit=bbb2")["items"][0]["stop_reason"] == "cancelled").then_some(())
     });
-    assert_eq!(states(&github)[2..], ["aaa1 error", "bbb2 error"]);
+    assert_eq!(states(&github)[2..], ["aaa1 error", "aaa0 pending", "aaa0 error", "bbb2 error"]);
 }
 
 #[test]

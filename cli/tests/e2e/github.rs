@@ -19,6 +19,8 @@ pub struct Repository {
     pub comments: Vec<Value>,
     pub statuses: Vec<Value>,
     pub is_read_only: bool,
+    /// The pull request's latest commit.
+    pub head: Option<&'static str>,
     /// What the next writes meet with.
     pub mishaps: VecDeque<Mishap>,
     pub calls_during_a_limit: usize,
@@ -91,6 +93,10 @@ impl GitHub {
         };
         let routes = Router::new()
             .route("/api/v3/repos/org/engine/issues/7/comments", comments)
+            .route(
+                "/api/v3/repos/org/engine/pulls/7",
+                get(async |State(github): State<Self>| Json(json!({"head": {"ref": "b", "sha": github.lock().head}}))),
+            )
             .route("/api/v3/repositories/1/issues/7/comments", get(list))
             .route("/api/v3/repos/org/engine/issues/comments/{id}", patch(edit))
             .route("/api/v3/repos/org/engine/statuses/{commit}", post(status))

@@ -99,3 +99,21 @@ fn the_playbook_alone_finds_a_validated_win() {
     assert_eq!(report["verdict"], "validated_win", "{report}");
     assert_mentions(&report["best"]["command"], "-fa on");
 }
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_real_advisor_is_held_to_the_schema() {
+    let (scratch, command) = (Scratch::new(), llama("-c 4096 -np 1 --port 0 --seed 1"));
+    let advisor = Command::new(&command[0]).args(&command[1..]).start();
+    let url = format!("http://{}", advisor.await_line("listening on http://"));
+    let mut tune = scratch.tune(
+        json!({"advisor": {"tokens": 3600, "context": 3600}, "budget": {"trials": 3}, "validation": {"replicas": 1}}),
+    );
+    let first = tune.args(["--advisor-url", &url]).run().json(0)["advisor"][0].clone();
+    let proposed = [&first["accepted"], &first["refused"]].map(|list| list.as_array().unwrap().len());
+    assert!(first["error"].is_null() && proposed != [0, 0] && first["tokens"].as_u64() <= Some(3600), "{first}");
+    assert!(
+        !["schema", "lists no flag --"].iter().any(|fault| first["refused"].to_string().contains(fault)),
+        "{first}"
+    );
+}

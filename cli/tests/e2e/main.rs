@@ -12,6 +12,7 @@ mod files;
 mod fleet;
 mod github;
 mod gpus;
+mod ideas;
 mod llama;
 mod processes;
 mod scheduling;

@@ -185,3 +185,16 @@ fn events_are_numbered_and_a_client_gets_only_those_that_it_lacks() {
     assert_eq!(kinds("Accept: */*"), [&["submitted"][..], &block, &block, &["stopping", "finished"]].concat());
     assert_eq!(kinds("Last-Event-ID: 7"), ["stopping", "finished"]);
 }
+
+#[test]
+fn an_engine_that_is_signalled_with_its_agent_is_not_blamed() {
+    let fleet = Fleet::start(Scratch::new());
+    let agent = fleet.agent();
+    let id = fleet.submit(json!({"command": fleet.scratch.sim("--boot-ms 3000"), "probe": false}));
+    let engine = eventually("the engine", || fleet.scratch.living_engines().pop());
+    crate::support::signal(engine, Signal::TERM);
+    agent.signal(Signal::TERM);
+    agent.wait();
+    let _agent = fleet.agent();
+    assert_eq!(fleet.await_report(&id)["baseline"]["outcome"], "measured");
+}

@@ -99,8 +99,13 @@ async fn an_agents_token_touches_only_its_own_work() {
     let report = BlockReport::abandoned(&attempt, 1);
     assert_eq!(client.report(report.clone()).await.unwrap_err().code(), Code::Unauthenticated);
     client.report(signed(report, &other, &agent_id)).await.unwrap();
-    let chunk =
-        LogChunk { attempt: attempt.clone(), job: 2, offset: 1 << 20, data: b"forged".to_vec(), is_records: false };
+    let chunk = LogChunk {
+        attempt: attempt.clone(),
+        job: 2,
+        offset: 1 << 20,
+        data: b"forged".to_vec(),
+        file: "log".to_owned(),
+    };
     client.append_log(signed(chunk, &other, &agent_id)).await.unwrap();
     for (token, digest, code) in [
         (&other, &*digest, Code::PermissionDenied),

@@ -48,6 +48,8 @@ fn a_session_that_cannot_be_read_ends_with_a_reason() {
     let id = fleet.submit(json!({"command": fleet.scratch.sim("--api-key sealed-key")}));
     fleet.server = None;
     std::fs::remove_file(fleet.scratch.path("server/secret.key")).unwrap();
+    fleet.cli(&["serve", "--data-dir", "server"]).run().assert_fails(1, "secret.key is missing");
+    fleet.scratch.write("server/secret.key", [7; 32]);
     fleet.restart_server();
     assert_mentions(
         &fleet.await_session(&id, |session| session["stop_reason"] == "internal_error"),

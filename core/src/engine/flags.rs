@@ -44,6 +44,10 @@ impl Flag {
         &self.spellings[0]
     }
 
+    pub fn takes_numbers(&self) -> bool {
+        matches!(self.kind, ValueKind::Number | ValueKind::Size)
+    }
+
     pub fn is_switch(&self) -> bool {
         self.arity == Arity::Exactly(0)
     }

@@ -18,6 +18,7 @@ pub use flags::{Arity, Flag, FlagTable, Repetition, ValueKind};
 pub use playbook::PlaybookIdea;
 
 use crate::failure::FailureClass;
+use crate::launch::Edit;
 use crate::text::base_name;
 
 /// See `docs/engine-descriptions.md` for what each key means.
@@ -35,6 +36,7 @@ pub struct Engine {
     pub gpus: Vec<GpuRule>,
     pub api: Api,
     pub probe: Probing,
+    pub profiler: Option<Profiler>,
     pub env_prefixes: Vec<String>,
     pub caches: Vec<String>,
     pub bundle_caches: Vec<String>,
@@ -114,6 +116,20 @@ pub struct Endpoint {
 pub struct Probing {
     pub help: Vec<String>,
     pub confirms: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profiler {
+    pub add: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub request: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Profiler {
+    pub fn edit(&self) -> Edit {
+        Edit { add: self.add.clone(), env: self.env.clone(), ..Edit::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

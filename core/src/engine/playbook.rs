@@ -9,12 +9,15 @@ use serde_json::Value;
 use super::{Clause, Expression, Scope};
 use crate::document::plain_text;
 use crate::launch::Edit;
+use crate::profile::KernelKind;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PlaybookIdea {
     pub why: String,
     pub when: Vec<Clause>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub helps: Vec<KernelKind>,
     pub add: Vec<Template>,
     pub remove: Vec<String>,
     pub env: BTreeMap<String, Template>,

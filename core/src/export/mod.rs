@@ -70,12 +70,17 @@ fn folder(file: &File) -> String {
     format!("files/{}", file.digest().short())
 }
 
+/// A masked key is left without its quotes. That is no valid YAML, so no engine starts with `***` for its key.
+fn config_text(content: &serde_json::Value) -> String {
+    File::yaml(content).replace("\"***\"", "***").replace("'***'", "***")
+}
+
 /// By path. The launches of a spec need more than the best one does.
 pub fn attachments(report: &Report, form: Form) -> BTreeMap<String, Attachment> {
     let launches = if form == Form::Spec { spec::launches(report).to_vec() } else { vec![&report.best.exact] };
     let files = launches.into_iter().flat_map(|launch| launch.files.values()).map(|file| match file {
         File::Config(content) => {
-            (format!("{}/{}", folder(file), file.shown_path()), Attachment::Text(File::yaml(content)))
+            (format!("{}/{}", folder(file), file.shown_path()), Attachment::Text(config_text(content)))
         }
         File::Bundle { digest, .. } => (folder(file), Attachment::Bundle(digest.clone())),
     });
@@ -122,19 +127,23 @@ impl<'a> Export<'a> {
         let options =
             launch.container.iter().map(|container| container.options.join(" ")).find(|options| !options.is_empty());
         let variables: Vec<String> = self.variables(&self.launch(IN_CONTAINER)).into_iter().collect();
+        let has_masked_config = attachments(self.report, form)
+            .values()
+            .any(|file| matches!(file, Attachment::Text(text) if text.contains("***")));
         let caveats = [
-            launch.instances.map(|count| {
+            has_masked_config.then(|| "Put your key in place of *** in the config under files/.".to_owned()),
+            launch.instances.filter(|_| form != Form::Spec).map(|count| {
                 format!("It was measured as {count} servers, each with its own GPUs and port. This starts one.")
             }),
             options
-                .filter(|_| matches!(form, Form::Compose | Form::Kubernetes))
+                .filter(|_| !matches!(form, Form::Script | Form::DockerRun))
                 .map(|options| format!("These options of the runtime are left out: {options}")),
-            (!variables.is_empty()).then(|| match form {
+            (!variables.is_empty() && form != Form::Spec).then(|| match form {
                 Form::Kubernetes => format!("It takes {} from the secret called engine.", variables.join(", ")),
                 _ => format!("It takes {} from the environment.", variables.join(", ")),
             }),
         ];
-        caveats.into_iter().flatten().filter(|_| form != Form::Spec).collect()
+        caveats.into_iter().flatten().collect()
     }
 
     fn path_of(&self, file: &File) -> String {
@@ -165,10 +174,7 @@ impl<'a> Export<'a> {
         let mounts = launch.container.iter_mut().flat_map(|container| &mut container.mounts);
         mounts.for_each(|mount| *mount = place(mount, &hole(HERE)));
         launch.map_texts(|text| {
-            let text = text
-                .strip_suffix("***")
-                .filter(|flag| flag.is_empty() || flag.ends_with('='))
-                .map_or(text.to_owned(), |flag| flag.to_owned() + &hole(KEY));
+            let text = text.replace("***", &hole(KEY));
             place(&text, root).replace(PORT, &self.port.to_string()).replace(HOME, &hole("HOME"))
         })
     }

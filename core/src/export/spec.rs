@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Attachment, Export};
 use crate::digest::Digest;
-use crate::launch::{File, Launch};
+use crate::launch::{File, Launch, file_placeholder};
 use crate::report::Report;
 use crate::text::base_name;
 
@@ -39,13 +39,20 @@ fn without_nulls(value: &mut Value) {
 
 impl Export<'_> {
     fn section(&self, launch: &Launch) -> Value {
+        // An edited config has a name that no spec may use.
+        let plain = |name: &str| name.replace('.', "-");
+        let launch = &launch.map_texts(|text| {
+            launch.files.keys().fold(text.to_owned(), |text, name| {
+                text.replace(&file_placeholder(name), &file_placeholder(&plain(name)))
+            })
+        });
         let env = launch.env.iter().filter(|(_, value)| *value != "***").map(|(name, value)| format!("{name}={value}"));
         json!({
             "command": env.chain(launch.argv.iter().cloned()).collect::<Vec<_>>(),
             "image": launch.image(),
             "mounts": launch.container.as_ref().map(|container| &container.mounts),
             "instances": launch.instances,
-            "files": launch.files.iter().map(|(name, file)| (name.clone(), self.path_of(file).into())).collect::<Map<_, _>>(),
+            "files": launch.files.iter().map(|(name, file)| (plain(name), self.path_of(file).into())).collect::<Map<_, _>>(),
             "expect_log": launch.expect_log,
         })
     }
@@ -86,7 +93,7 @@ impl Export<'_> {
         let engine = spec["engine"].take();
         without_nulls(&mut spec);
         spec["engine"] = engine;
-        let has_key = baseline.argv.iter().chain(&launch.argv).any(|token| token.ends_with("***"));
+        let has_key = baseline.argv.iter().chain(&launch.argv).any(|token| token.contains("***"));
         Ok(format!("{}{}", if has_key { "# Put your key in place of ***.\n" } else { "" }, File::yaml(&spec)))
     }
 }

@@ -60,6 +60,11 @@ impl Touched {
 }
 
 impl Edit {
+    /// Whether it is settings alone, which mean the same in another session.
+    pub fn is_portable(&self) -> bool {
+        self.command.is_none() && self.image.is_none() && self.files.is_empty() && self.mounts.is_empty()
+    }
+
     /// The edit in a few words, such as `-fa on, without --mlock`.
     pub fn summary(&self) -> String {
         let added = self.add.iter().map(|token| shell::quote(token)).collect::<Vec<_>>().join(" ");
@@ -93,6 +98,16 @@ struct Editor<'a> {
 }
 
 impl<'a> Dialect<'a> {
+    pub fn apply_all<'e>(
+        &self,
+        edits: impl IntoIterator<Item = &'e Edit>,
+        original: &Launch,
+    ) -> Result<Launch, Problem> {
+        // Another command replaces all that came before it, so it goes first.
+        let (commands, others): (Vec<&Edit>, Vec<&Edit>) = edits.into_iter().partition(|edit| edit.command.is_some());
+        commands.iter().chain(&others).try_fold(original.clone(), |launch, edit| Ok(self.apply(edit, &launch)?.launch))
+    }
+
     pub fn apply(&self, edit: &Edit, original: &Launch) -> Result<Edited, Problem> {
         let mut launch = original.clone();
         if let Some(command) = &edit.command {

@@ -14,27 +14,38 @@ const MASK: &str = "***";
 const SHORTEST_SEARCHED: usize = 6;
 
 #[derive(Clone, Debug, Default)]
-pub struct Secrets(BTreeSet<String>);
+pub struct Secrets {
+    all: BTreeSet<String>,
+    /// Those that stand within a longer token, such as a JSON value or a shell line.
+    embedded: BTreeSet<String>,
+}
 
 fn is_secret(name: &str, value: &str) -> bool {
-    let name = name.to_lowercase().replace('-', "_");
+    let name = format!("_{}", name.to_lowercase().replace(['-', '.'], "_"));
     let is_named = ["_token", "api_key", "apikey", "access_key", "secret_key", "secret", "password"]
         .iter()
         .any(|end| name.ends_with(end));
     let is_setting = value.is_empty()
         || ["true", "false"].contains(&value)
         || value.len() < SHORTEST_SEARCHED && value.parse::<f64>().is_ok();
-    is_named && !name.ends_with("per_token") && !is_setting
+    let is_of_a_model = ["per", "bos", "eos", "pad", "unk", "sep", "stop", "start", "end", "image"]
+        .iter()
+        .any(|kind| name.ends_with(&format!("_{kind}_token")));
+    is_named && !is_of_a_model && !is_setting
 }
 
 impl Secrets {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.all.is_empty()
+    }
+
+    pub fn occur_in(&self, json: &str) -> bool {
+        self.all.iter().any(|secret| json.contains(Value::from(secret.as_str()).to_string().trim_matches('"')))
     }
 
     pub fn insert(&mut self, value: &str) {
         if !value.is_empty() {
-            self.0.insert(value.to_owned());
+            self.all.insert(value.to_owned());
         }
     }
 
@@ -44,22 +55,43 @@ impl Secrets {
         for (_, value) in launch.env.iter().chain(flags).filter(|(name, value)| is_secret(name, value)) {
             self.insert(value);
         }
+        for file in launch.files.values() {
+            if let File::Config(content) = file {
+                self.collect_config(content);
+            }
+        }
+        let mut inner = Self::default();
+        for text in launch.texts() {
+            inner.collect_config(
+                &serde_json::from_str(&text[text.find('{').unwrap_or(text.len())..]).unwrap_or_default(),
+            );
+            let assignments =
+                text.split_whitespace().filter_map(|word| word.split_once('=')).filter(|_| text.contains(' '));
+            let assignments = assignments.map(|(name, value)| (name, value.trim_matches(['"', '\'', ';'])));
+            assignments
+                .filter(|(name, value)| is_secret(name, value) && !value.starts_with('$'))
+                .for_each(|(_, value)| inner.insert(value));
+        }
+        self.all.extend(inner.all.clone());
+        self.embedded.extend(inner.all);
     }
 
     pub fn collect_config(&mut self, config: &Value) {
+        config.as_array().into_iter().flatten().for_each(|item| self.collect_config(item));
         for (key, value) in config.as_object().into_iter().flatten() {
             let texts =
                 value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
             texts.filter(|text| is_secret(key, text)).for_each(|text| self.insert(text));
+            self.collect_config(value);
         }
     }
 
     /// Masks whole values only, so that a key which is also a word in a path leaves the path alone.
     pub fn mask_launch(&self, launch: &Launch) -> Launch {
         let mask = |text: &str| match text.split_once('=') {
-            _ if self.0.contains(text) => MASK.to_owned(),
-            Some((name, value)) if self.0.contains(value) => format!("{name}={MASK}"),
-            _ => text.to_owned(),
+            _ if self.all.contains(text) => MASK.to_owned(),
+            Some((name, value)) if self.all.contains(value) => format!("{name}={MASK}"),
+            _ => self.embedded.iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, MASK)),
         };
         let mut masked = launch.map_texts(mask);
         for file in masked.files.values_mut() {
@@ -72,7 +104,7 @@ impl Secrets {
 
     pub fn mask(&self, text: &str) -> String {
         // The longest first, since one secret can start with another.
-        self.0.iter().rev().fold(text.to_owned(), |text, secret| {
+        self.all.iter().rev().fold(text.to_owned(), |text, secret| {
             if secret.len() >= SHORTEST_SEARCHED {
                 return text.replace(secret, MASK);
             }
@@ -87,7 +119,7 @@ impl Secrets {
 
     /// `value` with the secrets masked in every text that it holds.
     pub fn mask_all<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
-        if self.0.is_empty() {
+        if self.all.is_empty() {
             return value;
         }
         let mut json = serde_json::to_value(&value).expect("warmlap's own types serialise");
@@ -97,7 +129,10 @@ impl Secrets {
 
     fn mask_json(&self, value: &mut Value, is_free_text: bool) {
         // Only these hold what users or engines wrote; a secret such as `none` must not change a verdict.
-        const FREE_TEXT: [&str; 11] = [
+        const FREE_TEXT: [&str; 14] = [
+            "accepted",
+            "refused",
+            "why",
             "Err",
             "cause",
             "change",
@@ -127,6 +162,20 @@ impl Secrets {
 mod tests {
     use super::*;
     use crate::testing::{dialect, launch};
+
+    #[test]
+    fn finds_keys_within_json_shell_lines_and_nested_configs() {
+        let mut launch = launch(
+            r#"TOKEN=bare-key vllm serve M --hf-overrides='{"a": {"api_key": "json-key", "eos_token": "</s>"}}' --x 'HF_TOKEN=line-key run'"#,
+        );
+        launch
+            .files
+            .insert("config".to_owned(), File::Config(serde_json::json!({"auth": [{"password": "nested-key"}]})));
+        let mut secrets = Secrets::default();
+        secrets.collect(dialect("vllm"), &launch);
+        let command = secrets.mask_launch(&launch).print().command;
+        assert!(!command.contains("-key") && command.contains("</s>"), "{command}");
+    }
 
     #[test]
     fn masks_keys_and_leaves_token_counts_alone() {

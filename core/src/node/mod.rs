@@ -1,6 +1,7 @@
 //! Facts about the machines that run jobs.
 
 mod model;
+mod shape;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use model::ModelFacts;
+pub use shape::Shape;
 
 use crate::text;
 

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Shape;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModelFacts {
@@ -12,6 +14,7 @@ pub struct ModelFacts {
     pub mtp: bool,
     pub quantized: bool,
     pub params_b: Option<f64>,
+    pub shape: Option<Shape>,
 }
 
 impl ModelFacts {
@@ -34,6 +37,7 @@ impl ModelFacts {
             mtp: size(&["num_nextn_predict_layers", "mtp_num_hidden_layers"]).is_some(),
             quantized: [config, text].iter().any(|part| part.get("quantization_config").is_some_and(Value::is_object)),
             params_b: params(),
+            shape: Shape::from_config(config),
         }
     }
 
@@ -48,6 +52,7 @@ impl ModelFacts {
         let has_active_size = words.iter().any(|word| word.strip_prefix('a').and_then(billions).is_some());
         Self {
             family: None,
+            shape: None,
             moe: mla
                 || has_active_size
                 || mentions(&["moe", "mixtral", "gpt-oss", "llama-4", "glm-4.5", "glm-4.6", "deepseek-v4"]),

@@ -39,7 +39,12 @@ impl Situation<'_> {
         launches
             .retain(|launch| dialect.unread_config(launch).is_some_and(|path| paths.insert(launch.pin_files(&path))));
 
-        let task = Task::Probe { reads_help: spec.probe, flags, configs_of: launches };
+        let task = Task::Probe {
+            reads_help: spec.probe || spec.advisor.is_some(),
+            keeps_help: spec.advisor.is_some(),
+            flags,
+            configs_of: launches,
+        };
         let reason = "check the installed engine before anything boots".to_owned();
         // Every later block goes to hardware like the first, so even a probe must suit the baseline.
         Block {
@@ -83,11 +88,12 @@ impl Situation<'_> {
             parity_passes: u8::from(spec.accuracy.name != TaskName::None),
             rounds: vec![spec.workload.clone(); rounds as usize],
             is_sweep: false,
+            profiled: None,
         }
     }
 
     /// What the flags say, or else the spec.
-    fn gpus_used(&self, launch: &Launch) -> Option<u32> {
+    pub(super) fn gpus_used(&self, launch: &Launch) -> Option<u32> {
         match (self.dialect().gpus(launch), self.spec.gpus) {
             (GpuNeed::Count(count @ 1..), given) => Some(given.map_or(count, |given| given.min(count))),
             (_, given) => given,

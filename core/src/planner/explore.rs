@@ -4,7 +4,7 @@ use warmlap_search::Suggestion;
 
 use super::{Outcome, Proposal, Situation, Stop, StopReason, Trial};
 use crate::history::{Attempt, Block, Purpose};
-use crate::spec::{Idea, Source};
+use crate::spec::Idea;
 use crate::text;
 
 /// A baseline can drift by 2% within a session, which is as much as many real gains.
@@ -56,7 +56,7 @@ impl Situation<'_> {
         self.next_control(None, false).or_else(trimming).or_else(|| self.next_repeat()).ok_or(ending)
     }
 
-    fn trial_block(&self, proposal: &Proposal, reason: String) -> Block {
+    pub(super) fn trial_block(&self, proposal: &Proposal, reason: String) -> Block {
         let purpose = Purpose::Trial { ideas: proposal.ideas.clone(), digest: proposal.digest.clone() };
         match self.probe_of(&proposal.launch) {
             Some(_) => self.measure_block(purpose, proposal, reason),
@@ -73,11 +73,17 @@ impl Situation<'_> {
         self.check_pause(left)?;
         let combinations = || self.knobs().names.len().saturating_sub(1).min(MOST_RESERVED_COMBINATIONS);
         let mut single = single.map(|single| {
-            let reason = format!("try {} on the baseline", single.name);
+            let idea = self.idea(&single.name);
+            let parent =
+                if idea.is_some_and(|idea| !idea.inherited.is_empty()) { "its parent" } else { "the baseline" };
+            let why = idea.and_then(|idea| idea.why.as_ref()).map(|why| format!(": {why}")).unwrap_or_default();
+            let reason = format!("try {} on {parent}{why}", single.name);
             (single, reason)
         });
-        if let Some(next) =
-            self.next_retry().or_else(|| single.take_if(|_| left > MOST_RESERVED_COMBINATIONS || left > combinations()))
+        if let Some(next) = self
+            .next_retry()
+            .or_else(|| self.next_replay())
+            .or_else(|| single.take_if(|_| left > MOST_RESERVED_COMBINATIONS || left > combinations()))
         {
             return Ok(next);
         }
@@ -102,8 +108,7 @@ impl Situation<'_> {
     }
 
     fn next_variant(&self) -> Option<Proposal> {
-        let untried =
-            self.spec.ideas.iter().filter(|idea| idea.source == Source::Variant && self.trial(&idea.name).is_none());
+        let untried = self.spec.ideas.iter().filter(|idea| idea.source.is_listed() && self.trial(&idea.name).is_none());
         untried.map(|idea| self.propose(&[idea])).find(|proposal| self.ruling(proposal).is_none())
     }
 
@@ -173,10 +178,10 @@ impl Situation<'_> {
     }
 
     fn is_listed(&self, trial: &Trial<'_>) -> bool {
-        matches!(trial.ideas, [only] if self.idea(only).is_some_and(|idea| idea.source == Source::Variant))
+        matches!(trial.ideas, [only] if self.idea(only).is_some_and(|idea| idea.source.is_listed()))
     }
 
-    fn check_target(&self) -> Result<(), Stop> {
+    pub(super) fn check_target(&self) -> Result<(), Stop> {
         let objective = &self.spec.objective;
         let Some(target) = objective.target else { return Ok(()) };
         let (name, metrics) = match self.standing_win() {
@@ -217,7 +222,7 @@ impl Situation<'_> {
         Err(Ending { stop: StopReason::Converged.because("the search paused for a validation"), may_resume })
     }
 
-    fn afford_a_trial(&self) -> Result<(), Stop> {
+    pub(super) fn afford_a_trial(&self) -> Result<(), Stop> {
         if let Some(most) = self.spec.budget.trials.filter(|_| self.trials_allowed() == 0) {
             return Err(
                 StopReason::TrialsExhausted.because(format!("the budget of {} is used up", text::count(most, "trial")))
@@ -250,7 +255,7 @@ impl Situation<'_> {
     /// The more there is to choose from, the longer the search bears with a lack of progress.
     fn has_converged(&self, next: &Suggestion) -> bool {
         let space = &self.knobs().space;
-        let is_only_winners = self.ideas().iter().all(|idea| idea.source == Source::Variant);
+        let is_only_winners = self.ideas().iter().all(|idea| idea.source.is_listed());
         let patience = if is_only_winners {
             space.size().log2().min(6.0)
         } else {

@@ -56,11 +56,15 @@ impl Forecast {
                 let validation = pair * if pairs < spec.validation.replicas.fewest() { 0.0 } else { pairs as f64 };
                 (validation, fitting(swept(2), validation))
             }
+            Kind::Profile => Default::default(),
             Kind::Sweep => (Cost::default(), swept(spec.ideas.len() + 1)),
         };
         let room = ledger.room_for(trial, validation + sweep);
-        let allowed =
-            if spec.kind == Kind::Tune { spec.budget.trials.map_or(usize::MAX, |most| most as usize) } else { 0 };
+        let allowed = if spec.kind == Kind::Tune {
+            spec.budget.trials.map_or(usize::MAX, |most| most as usize)
+        } else {
+            usize::from(spec.kind == Kind::Profile)
+        };
         let search = trial * room.min(allowed) as f64;
         let limited_by = match ledger.afford(search + validation + sweep + trial) {
             Err(stop) => stop.reason,

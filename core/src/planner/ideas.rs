@@ -43,14 +43,14 @@ impl Situation<'_> {
         Facts { node, model, workload: Some(&self.spec.workload), gpus }
     }
 
-    /// The spec's ideas, then those of the playbook that fit the baseline on this node.
+    /// The spec's ideas, then those of the playbook that fit the baseline on this node, then those of recipes.
     pub fn ideas(&self) -> &[Idea] {
         self.ideas.get_or_init(|| {
             let mut ideas = self.spec.ideas.clone();
             if self.spec.playbook {
                 // The baseline's boot may have downloaded a model that the probe could not see.
                 let booted = self.trials.first().and_then(|baseline| baseline.result.model.as_ref());
-                let model = booted.or_else(|| self.probe_of(&self.spec.baseline)?.model.as_ref());
+                let model = booted.or(self.probed_model());
                 let meaning = self.dialect().meaning(&self.spec.baseline);
                 let guessed = meaning.model().map(|name| ModelFacts::from_name(&name));
                 let scope = Scope { launch: &meaning, facts: self.facts(model.or(guessed.as_ref())) };
@@ -59,9 +59,10 @@ impl Situation<'_> {
                     let name = if is_taken { format!("playbook: {name}") } else { name.clone() };
                     let idea = idea.as_ref()?;
                     let (edit, why) = (idea.edit(&scope)?, Some(idea.why.clone()));
-                    Some(Idea { name, source: Source::Playbook, edit, why, position: None })
+                    Some(Idea { why, ..Idea::new(name, Source::Playbook, edit) })
                 }));
             }
+            self.add_remembered_ideas(&mut ideas);
             ideas
         })
     }
@@ -90,11 +91,8 @@ impl Situation<'_> {
 
     pub(super) fn propose(&self, ideas: &[&Idea]) -> Proposal {
         let dialect = self.dialect();
-        // Another command replaces all that came before it, so it goes first.
-        let (commands, edits): (Vec<&&Idea>, Vec<&&Idea>) = ideas.iter().partition(|idea| idea.edit.command.is_some());
-        let edited = commands.iter().chain(&edits).try_fold(self.spec.baseline.clone(), |launch, idea| {
-            dialect.apply(&idea.edit, &launch).map(|edited| edited.launch).map_err(|problem| problem.message)
-        });
+        let edits = ideas.iter().flat_map(|idea| idea.edits());
+        let edited = dialect.apply_all(edits, &self.spec.baseline).map_err(|problem| problem.message);
         let problem = edited.as_ref().err().cloned();
         let launch = edited.unwrap_or_else(|_| self.spec.baseline.clone());
         let ideas: Vec<String> = ideas.iter().map(|idea| idea.name.clone()).collect();
@@ -147,7 +145,7 @@ impl Situation<'_> {
             let cause = format!("it needs {}, and {} has {}", text::count(needed, "GPU"), node.name, node.gpus.len());
             return Some(Obstacle::Fails(Failure::new(FailureClass::Device, cause)));
         }
-        self.probed_obstacle(launch)
+        self.probed_obstacle(launch).or_else(|| self.weights_obstacle(launch).map(Obstacle::Fails))
     }
 
     /// What the probe of its installation says against a launch.

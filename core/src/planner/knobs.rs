@@ -19,6 +19,9 @@ const RISK_OF_A_WINNER: Risks = Risks { alone: 0.001, with_another: 0.03 };
 const HOPE_OF_THE_FIRST_PLAY: f64 = 0.04;
 const HOPE_DECAY: f64 = 0.9;
 
+/// Ideas move forward by the share of GPU time that they address, in steps of this size.
+const TELLING_SHARE_PCT: f64 = 20.0;
+
 #[derive(Default)]
 pub struct Knobs {
     pub space: Space,
@@ -54,7 +57,9 @@ impl Situation<'_> {
         self.knobs.get_or_init(|| {
             let mut knobs = Knobs::default();
             let of_source = |source| self.ideas().iter().enumerate().filter(move |(_, idea)| idea.source == source);
-            for (trial, winner) in self.winners(of_source(Source::Variant)) {
+            for (trial, winner) in
+                self.winners(self.ideas().iter().enumerate().filter(|(_, idea)| idea.source.is_listed()))
+            {
                 knobs.add(
                     trial.name(),
                     None,
@@ -75,7 +80,16 @@ impl Situation<'_> {
                     .iter()
                     .for_each(|values| knobs.add(key, start, values, 0.0, RISK_OF_A_VALUE));
             }
-            for (rank, play) in (0..).zip(self.usable(of_source(Source::Playbook).collect())) {
+            let mut plays = self.usable(of_source(Source::Recipe).chain(of_source(Source::Playbook)).collect());
+            let shares = self.time_shares();
+            let share_of = |idea: &Idea| {
+                let play =
+                    self.spec.engine.playbook.get(idea.name.trim_start_matches("playbook: ")).and_then(Option::as_ref);
+                let helped = shares.iter().filter(|share| play.is_some_and(|play| play.helps.contains(&share.kind)));
+                helped.map(|share| share.share_pct).fold(0.0, f64::max)
+            };
+            plays.sort_by_key(|(_, idea)| std::cmp::Reverse((share_of(idea) / TELLING_SHARE_PCT) as u32));
+            for (rank, play) in (0..).zip(plays) {
                 knobs.add(&play.1.name, None, &[play], HOPE_OF_THE_FIRST_PLAY * HOPE_DECAY.powi(rank), RISK_OF_A_PLAY);
             }
             knobs

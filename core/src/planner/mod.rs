@@ -10,8 +10,12 @@ mod explore;
 mod forecast;
 mod ideas;
 mod knobs;
+mod memory;
+mod outsiders;
 mod pairs;
+mod profiling;
 mod ranking;
+mod roofline;
 mod situation;
 mod stop;
 mod suggest;
@@ -23,6 +27,7 @@ mod validation;
 pub use assess::{Assessment, Outcome};
 pub use forecast::{Assumed, Forecast};
 pub use ideas::{Obstacle, Proposal};
+pub use roofline::Roofline;
 pub use situation::Situation;
 pub use stop::{Stop, StopReason, interruption};
 pub use sweep::SweepExit;
@@ -39,7 +44,7 @@ const USUAL_AGENTS: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// For a block that is queued or running, or to be resumed.
+    /// For a block that is queued or running, for ideas, or to be resumed.
     Wait,
     Start(Block),
     /// End the session, cancelling any open block.
@@ -55,10 +60,13 @@ pub fn plan(spec: &Spec, history: &History, free_node: Option<&str>) -> Step {
         return Step::Wait;
     }
     if history.open().next().is_none() {
-        return Situation::new(spec, history).next_block(free_node).map_or_else(Step::Stop, Step::Start);
+        let situation = Situation::new(spec, history);
+        return situation.unless_ideas_are_coming(situation.next_block(free_node).map_or_else(Step::Stop, Step::Start));
     }
     let another = free_node.filter(|_| has_room(spec, history));
-    another.and_then(|_| Situation::new(spec, history).explore(free_node).ok()).map_or(Step::Wait, Step::Start)
+    let situation =
+        another.map(|_| Situation::new(spec, history)).filter(|situation| situation.check_baseline().is_ok());
+    situation.and_then(|situation| situation.explore(free_node).ok()).map_or(Step::Wait, Step::Start)
 }
 
 /// Whether a session with open blocks could use one more agent. Only the search runs blocks side by side.
@@ -76,7 +84,12 @@ impl Situation<'_> {
         if self.spec.kind == Kind::Sweep {
             return Err(self.end_of_lone_sweep());
         }
-        self.check_baseline()?;
+        if let Err(stop) = self.check_baseline() {
+            return self.next_repair(stop);
+        }
+        if let Some(profile) = self.profile_block().filter(|_| self.trials_left() > 1) {
+            return Ok(profile);
+        }
         self.check_pairs()?;
         if let Some(block) = self.continue_validation().or_else(|| self.sweep_after_win()) {
             return Ok(block);
@@ -88,7 +101,9 @@ impl Situation<'_> {
             },
             _ => StopReason::Completed.because("the comparison is complete").into(),
         };
-        if let Some(block) = self.start_validation(ending.may_resume).or_else(|| self.sweep_of_baseline()) {
+        if let Some(block) =
+            self.start_validation(ending.may_resume || self.expects_more_ideas()).or_else(|| self.sweep_of_baseline())
+        {
             return Ok(block);
         }
         Err(self.sweep_failure().or_else(|| self.cut_validation()).unwrap_or(ending.stop))
@@ -96,7 +111,11 @@ impl Situation<'_> {
 
     fn first_block(&self) -> Result<Block, Stop> {
         let baseline = self.baseline_proposal();
-        if let Some(Obstacle::Fails(failure)) = self.obstacle(&baseline.launch) {
+        // A refusal takes seconds, and the advisor repairs from the engine's own words.
+        let is_repairable = |class| self.spec.advisor.is_some() && class == FailureClass::Argument;
+        if let Some(Obstacle::Fails(failure)) = self.obstacle(&baseline.launch)
+            && !is_repairable(failure.class)
+        {
             return Err(baseline_failure(failure.class, &failure.cause));
         }
         if let Some(probe) = self.next_probe() {
@@ -105,6 +124,7 @@ impl Situation<'_> {
         match self.spec.kind {
             Kind::Compare => self.start_comparison(&baseline),
             Kind::Sweep => self.lone_sweep(&baseline),
+            Kind::Profile => self.lone_profile(),
             Kind::Tune => {
                 let block = self.measure_block(Purpose::Baseline, &baseline, "measure the command as it is".to_owned());
                 self.ledger().afford_boots(block.jobs.len()).map(|()| block)

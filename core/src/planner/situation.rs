@@ -13,7 +13,7 @@ use crate::digest::Digest;
 use crate::history::{Attempt, History, Purpose};
 use crate::job::JobResult;
 use crate::launch::{Configs, Dialect, Launch, Secrets};
-use crate::node::Node;
+use crate::node::{ModelFacts, Node};
 use crate::spec::{Idea, Spec};
 use crate::stats::mean;
 
@@ -86,6 +86,16 @@ impl<'a> Situation<'a> {
         self.probes.iter().find(|(probed, _)| *probed == installation).map(|(_, result)| *result)
     }
 
+    /// The baseline's model, if the probe found its files.
+    pub(super) fn probed_model(&self) -> Option<&'a ModelFacts> {
+        self.probe_of(&self.spec.baseline)?.model.as_ref()
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.spec.engine.simulated
+            || self.history.attempts.iter().flat_map(Attempt::results).any(|(_, result)| result.simulated)
+    }
+
     /// The spec's warnings, less those that reading its config files has settled.
     pub fn spec_warnings(&self) -> impl Iterator<Item = &'a String> {
         let is_settled = |warning: &str| {
@@ -115,7 +125,7 @@ impl<'a> Situation<'a> {
     }
 
     /// A trial's log-gain over all its boots, and their number. A validation informs the search, never the reverse.
-    pub(super) fn pooled_gain(&self, trial: &Trial<'_>) -> Option<(f64, usize)> {
+    pub(crate) fn pooled_gain(&self, trial: &Trial<'_>) -> Option<(f64, usize)> {
         let is_comparable = self.spec.validation_mode() == self.spec.measurement.mode;
         let validations = self.validations.iter().filter(|v| is_comparable && v.candidate == trial.name());
         let pairs = validations.flat_map(|validation| &validation.pairs).map(|pair| pair.log_gain);

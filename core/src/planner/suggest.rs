@@ -61,7 +61,8 @@ impl Situation<'_> {
         Evidence {
             gains: self.observations(),
             slacks: self.trials.iter().filter_map(slack).collect(),
-            failed: self.failures(),
+            failed: [self.failures(), self.past_failures()].concat(),
+            past: self.past_gains(),
             pending: pending.collect(),
         }
     }

@@ -76,7 +76,11 @@ pub(super) fn all<'a>(
     counted: &[&'a Attempt],
     level: Option<&Level>,
 ) -> Vec<Trial<'a>> {
-    let Some(first) = counted.iter().find(|attempt| attempt.block.purpose != Purpose::Probe) else { return Vec::new() };
+    let Some(first) =
+        counted.iter().find(|attempt| !matches!(attempt.block.purpose, Purpose::Probe | Purpose::Profile))
+    else {
+        return Vec::new();
+    };
     let Some((job, result)) = arm(first, BASELINE).map(|(job, result)| (job, at_own_level(spec, result))) else {
         return Vec::new();
     };
@@ -86,7 +90,11 @@ pub(super) fn all<'a>(
     let boot = |attempt: &'a Attempt, name: &str, ideas: &'a [String], digest: Option<&Digest>| {
         let (job, result) = arm(attempt, name)?;
         let (node, result, reference) = (attempt.node_name(), at_own_level(spec, result), &*baseline.result);
-        let assessment = Assessment::of_variant(spec, &result, reference, Some(reference), strictness);
+        // A repair of a baseline that failed has nothing to be compared with.
+        let assessment = match spec.kind == Kind::Tune && baseline.assessment.outcome == Outcome::Failed {
+            true => Assessment::of_baseline(spec, &result),
+            false => Assessment::of_variant(spec, &result, reference, Some(reference), strictness),
+        };
         let measured =
             || Some(spec.objective.metric.log_gain(1.0, assessment.score?) - level?.at(node, job.number).mean);
         let gains = result.pruned_at.map(|pace| pace.max(0.001).ln()).or_else(measured).into_iter().collect();

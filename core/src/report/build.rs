@@ -22,7 +22,10 @@ impl Report {
         let win = situation.standing_win();
         let Headline { decisive, verdict, verdict_reason, gain_pct, gain_ci95_pct, detectable_pct, simulated } =
             Headline::of(&situation, stop);
-        let (mut baseline, variants) = (baseline_entry(&situation), variant_entries(&situation, stop));
+        let (mut baseline, mut variants) = (baseline_entry(&situation), variant_entries(&situation, stop));
+        for (name, replay) in situation.replay_labels() {
+            variants.iter_mut().filter(|entry| entry.name == name).for_each(|entry| entry.replay = Some(replay));
+        }
         let chosen = decisive.and_then(|v| situation.trial(v.candidate)).or_else(|| situation.candidate());
         let mut candidate = chosen.map(|trial| trial_entry(&situation, trial));
         candidate = candidate.or_else(|| variants.first().filter(|_| spec.kind == Kind::Compare).cloned());
@@ -30,6 +33,11 @@ impl Report {
             baseline.metrics = validation.metrics(|pair| &pair.baseline).or(baseline.metrics);
             candidate.take_validation(spec, validation);
         }
+        let best = candidate.clone().filter(|_| win.is_some()).unwrap_or_else(|| baseline.clone());
+        let roofline = situation.roofline(
+            situation.trial(&best.name).map_or(&spec.baseline, |trial| &trial.job.launch),
+            best.metrics.as_ref(),
+        );
         let report = Self {
             schema: SCHEMA,
             id: id.to_owned(),
@@ -39,7 +47,7 @@ impl Report {
             stop_detail: stop.map(|stop| stop.detail.clone()),
             sweep_exit_reason: stop.map(|stop| situation.sweep_exit(stop.reason)),
             simulated,
-            warnings: super::warnings::collect(&situation, simulated, candidate.as_ref()),
+            warnings: super::warnings::collect(&situation, simulated, candidate.as_ref(), &roofline),
             verdict,
             verdict_reason,
             metric: spec.objective.metric.clone(),
@@ -52,7 +60,10 @@ impl Report {
             gain_ci95_pct,
             measurement_mode: spec.validation_mode(),
             dispersion_basis: gain_ci95_pct.map_or(DispersionBasis::None, |_| DispersionBasis::BetweenBoots),
-            best: candidate.clone().filter(|_| win.is_some()).unwrap_or_else(|| baseline.clone()),
+            best,
+            roofline,
+            profile: situation.profile().cloned(),
+            advisor: history.consultations.clone(),
             baseline,
             candidate,
             variants,
@@ -75,7 +86,7 @@ impl Entry {
         Self {
             name: name.to_owned(),
             source: if ideas.len() > 1 { Some(Source::Combination) } else { ideas.first().map(|idea| idea.source) },
-            change: ideas.iter().map(|idea| idea.edit.summary()).collect::<Vec<_>>().join(", "),
+            change: ideas.iter().map(|idea| idea.summary()).collect::<Vec<_>>().join(", "),
             launch: situation.secrets().mask_launch(launch).print(),
             exact: situation.secrets().mask_launch(launch),
             digest: situation.dialect().digest(launch).to_string(),
@@ -88,6 +99,8 @@ impl Entry {
             accuracy: None,
             search_gain_pct: None,
             job: None,
+            replay: None,
+            why: ideas.first().filter(|_| ideas.len() == 1).and_then(|idea| idea.why.clone()),
         }
     }
 
@@ -150,6 +163,7 @@ fn baseline_entry(situation: &Situation<'_>) -> Entry {
         if let Some(Obstacle::Fails(failure)) = situation.obstacle(&situation.spec.baseline) {
             entry.take_failure(&failure);
         }
+        situation.profiled().iter().flat_map(|result| &result.failure).for_each(|failure| entry.take_failure(failure));
         entry.take_interruption(situation);
         entry
     })
@@ -164,29 +178,34 @@ fn variant_entries(situation: &Situation<'_>, stop: Option<&Stop>) -> Vec<Entry>
         rejections.for_each(|rejection| entry.take_assessment(rejection));
         entry
     };
-    let singles = situation.ideas().iter().zip(situation.singles()).filter_map(|(idea, proposal)| {
-        if let Some(trial) = situation.trial(&proposal.name) {
-            return Some(with_verdict(trial));
-        }
-        if idea.source != Source::Variant && situation.trials.iter().any(|trial| trial.ideas.contains(&idea.name)) {
-            return None;
-        }
-        let mut entry = Entry::untried(situation, &proposal.name, &proposal.ideas, &proposal.launch);
-        match (situation.ruling(proposal), idea.source) {
-            (Some(Obstacle::Pointless(reason)), Source::Variant) => entry.reason = Some(reason),
-            (Some(Obstacle::Pointless(_)), _) => return None,
-            (Some(Obstacle::Fails(failure)), Source::Playbook) => entry.reason = Some(failure.cause),
-            (Some(Obstacle::Fails(failure)), _) => entry.take_failure(&failure),
-            // A space is sampled, so most of its values are never tried alone.
-            (None, Source::Space) => return None,
-            (None, _) => {
-                entry.reason =
-                    Some(stop.map_or("not tried yet".to_owned(), |stop| format!("not tried: {}", stop.reason)))
-            }
-        }
-        entry.take_interruption(situation);
-        Some(entry)
-    });
+    let singles =
+        situation.ideas().iter().zip(situation.singles()).filter(|_| situation.spec.kind != Kind::Profile).filter_map(
+            |(idea, proposal)| {
+                if let Some(trial) = situation.trial(&proposal.name) {
+                    return Some(with_verdict(trial));
+                }
+                if !idea.source.is_listed() && situation.trials.iter().any(|trial| trial.ideas.contains(&idea.name)) {
+                    return None;
+                }
+                let mut entry = Entry::untried(situation, &proposal.name, &proposal.ideas, &proposal.launch);
+                match (situation.ruling(proposal), idea.source) {
+                    (Some(Obstacle::Pointless(reason)), source) if source.is_listed() => entry.reason = Some(reason),
+                    (Some(Obstacle::Pointless(_)), _) => return None,
+                    (Some(Obstacle::Fails(failure)), Source::Playbook | Source::Recipe) => {
+                        entry.reason = Some(failure.cause)
+                    }
+                    (Some(Obstacle::Fails(failure)), _) => entry.take_failure(&failure),
+                    // A space is sampled, so most of its values are never tried alone.
+                    (None, Source::Space) => return None,
+                    (None, _) => {
+                        entry.reason =
+                            Some(stop.map_or("not tried yet".to_owned(), |stop| format!("not tried: {}", stop.reason)))
+                    }
+                }
+                entry.take_interruption(situation);
+                Some(entry)
+            },
+        );
     singles.chain(situation.trials.iter().filter(|trial| trial.ideas.len() > 1).map(with_verdict)).collect()
 }
 
@@ -231,6 +250,7 @@ pub(super) fn evidence(situation: &Situation<'_>) -> Evidence {
     let spec = situation.spec;
     let mut resolved = json!(spec);
     resolved["engine"] = json!({"name": spec.engine.name, "digest": Digest::of(&spec.engine)});
+    resolved["recipes"] = spec.recipes.iter().map(|recipe| recipe.id.as_str()).collect();
     let node_name = |attempt: &Attempt| attempt.node.as_ref().map(|node| node.name.clone());
     let pairs = situation.validations.iter().flat_map(|validation| {
         validation.pairs.iter().map(|pair| PairEvidence {
@@ -274,7 +294,7 @@ pub(super) fn evidence(situation: &Situation<'_>) -> Evidence {
             telemetry: result.rounds.iter().filter_map(|round| round.telemetry.clone()).collect(),
         })
     });
-    let first = situation.trials.first().map(|trial| &*trial.result);
+    let first = situation.trials.first().map(|trial| &*trial.result).or(situation.profiled());
     Evidence {
         spec: resolved,
         engine: spec.engine.name.clone(),

@@ -38,7 +38,7 @@ impl Explanation {
         let percent = |gain| situation.spec.objective.metric.percent(gain);
         let effect = |idea: &Idea, gain: Normal| Effect {
             name: idea.name.clone(),
-            change: idea.edit.summary(),
+            change: idea.summary(),
             gain_pct: percent(gain.mean),
             gain_ci95_pct: [-1.96, 1.96].map(|sds| percent(gain.mean + sds * gain.sd)),
             measured: true,

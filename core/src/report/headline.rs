@@ -37,7 +37,7 @@ impl<'a> Headline<'a> {
             gain_pct: log_gain.filter(|_| estimate.is_some() || is_one_pair).map(percent),
             gain_ci95_pct: estimate.map(|estimate| [estimate.low, estimate.high].map(percent)),
             detectable_pct: detectable.map(|percent| percent.max(spec.validation.min_gain_pct)),
-            simulated: spec.engine.simulated || super::build::results(situation).any(|result| result.simulated),
+            simulated: situation.is_simulated(),
         }
     }
 }

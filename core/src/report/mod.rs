@@ -5,6 +5,7 @@ mod check;
 mod explain;
 mod headline;
 mod job;
+mod variant;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -16,8 +17,10 @@ use serde_json::Value;
 pub use check::{Check, CheckedLaunch};
 pub use explain::{Effect, Explanation, Pareto, ParetoPoint};
 pub use job::JobDetail;
+pub use variant::VariantStatus;
 
 use crate::accuracy::Accuracy;
+use crate::advisor::Consultation;
 use crate::api::Status;
 use crate::failure::FailureClass;
 use crate::history::{History, Phase};
@@ -25,7 +28,9 @@ use crate::job::Stage;
 use crate::launch::{Launch, Printed};
 use crate::metrics::{Metric, Metrics};
 use crate::node::{Gpu, Node, Telemetry};
-use crate::planner::{Outcome, StopReason, SweepExit, Verdict, VerdictReason, WonOn};
+use crate::planner::{Outcome, Roofline, StopReason, SweepExit, Verdict, VerdictReason, WonOn};
+use crate::profile::Profile;
+use crate::recipe::Replay;
 use crate::spec::{Kind, Mode, Source};
 use crate::workload::Workload;
 use crate::workload::rate::RateStep;
@@ -66,6 +71,9 @@ pub struct Report {
     pub explanation: Explanation,
     pub pareto: Pareto,
     pub sweep: Vec<SweepPoint>,
+    pub profile: Option<Profile>,
+    pub roofline: Roofline,
+    pub advisor: Vec<Consultation>,
     pub spent: Spent,
     /// The search's estimate of one standard deviation between boots. It plans, and decides nothing.
     pub noise_pct: Option<f64>,
@@ -104,6 +112,10 @@ pub struct Entry {
     pub search_gain_pct: Option<f64>,
     /// The job that tried it.
     pub job: Option<u32>,
+    /// The reason that the playbook, a recipe or the advisor gave for it.
+    pub why: Option<String>,
+    /// For a recipe's win.
+    pub replay: Option<Replay>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

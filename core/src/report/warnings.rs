@@ -6,7 +6,7 @@ use super::Entry;
 use super::build::results;
 use crate::accuracy::{Accuracy, TaskName};
 use crate::failure::FailureClass;
-use crate::planner::{Outcome, Situation, Trial, WonOn};
+use crate::planner::{Outcome, Roofline, Situation, Trial, WonOn};
 use crate::text;
 
 const SIMULATED: &str = "these results are simulated, and say nothing about a real engine";
@@ -17,7 +17,12 @@ const PARITY_ALONE: &str = "accuracy rests on parity alone, which catches a brok
 /// A launch that is slowed for longer than this may be measuring the cooling.
 const MOST_THROTTLED_SHARE: f64 = 0.2;
 
-pub fn collect(situation: &Situation<'_>, simulated: bool, candidate: Option<&Entry>) -> Vec<String> {
+pub fn collect(
+    situation: &Situation<'_>,
+    simulated: bool,
+    candidate: Option<&Entry>,
+    roofline: &Roofline,
+) -> Vec<String> {
     let mut warnings: IndexSet<String> = simulated.then(|| SIMULATED.to_owned()).into_iter().collect();
     warnings.extend(situation.spec_warnings().chain(results(situation).flat_map(|result| &result.warnings)).cloned());
     if let Some(baseline) = situation.trials.first() {
@@ -40,6 +45,16 @@ pub fn collect(situation: &Situation<'_>, simulated: bool, candidate: Option<&En
             );
         }
     }
+    if let Some(ceiling) = roofline.ceiling.filter(|_| roofline.target_out_of_reach == Some(true)) {
+        warnings.insert(format!(
+            "the target is out of reach: these GPUs decode at most about {ceiling:.0} tok/s of this workload, unless narrower weights, a narrower KV cache or speculation change the arithmetic"
+        ));
+    }
+    let unprofiled =
+        situation.profiled().and_then(|result| result.failure.as_ref()).filter(|_| !situation.trials.is_empty());
+    warnings.extend(unprofiled.map(|failure| format!("the baseline could not be profiled: {}", failure.cause)));
+    let errors = situation.history.consultations.iter().filter_map(|consultation| consultation.error.as_ref());
+    warnings.extend(errors.map(|error| format!("the advisor failed: {error}")));
     warnings.into_iter().collect()
 }
 

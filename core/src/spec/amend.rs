@@ -1,12 +1,13 @@
 //! The changes that a session's spec may take after it was submitted: a new budget, and more variants.
 
 use super::file::VariantFile;
-use super::{Budget, Kind, Spec, SpecFile, ideas};
+use super::{BASELINE, Budget, Idea, Kind, Source, Spec, SpecFile, ideas};
 use crate::api::BudgetChange;
 use crate::document::{Problem, Within};
 use crate::engine::{Catalog, Facts};
-use crate::launch::Dialect;
-use crate::planner::StopReason;
+use crate::history::History;
+use crate::launch::{Dialect, Edit, Launch};
+use crate::planner::{Situation, StopReason};
 
 impl Budget {
     /// The budget with which a session goes on. `stop` is why it had finished, if it had.
@@ -41,26 +42,53 @@ impl Budget {
 }
 
 impl Spec {
+    /// The edits and the launch of a trial, by its digest or its name.
+    fn parent(&self, wanted: Option<&str>, history: &History) -> Result<(Vec<Edit>, Launch), String> {
+        let Some(wanted) = wanted else { return Ok((Vec::new(), self.baseline.clone())) };
+        let situation = Situation::new(self, history);
+        let is_baseline = wanted == BASELINE || situation.dialect().digest(&self.baseline).to_string() == wanted;
+        match situation.trials.iter().find(|trial| trial.digest.to_string() == wanted || trial.name() == wanted) {
+            Some(trial) => {
+                let edits = trial.ideas.iter().filter_map(|name| situation.idea(name)).flat_map(Idea::edits);
+                Ok((edits.cloned().collect(), trial.job.launch.clone()))
+            }
+            None if is_baseline => self.parent(None, history),
+            None => {
+                Err(format!("the session has booted no launch `{wanted}`; give the `digest` of the report's `best`"))
+            }
+        }
+    }
+
     /// Checks a variant as if it had been listed from the start, and returns its name.
-    pub fn add_variant(&mut self, variant: &VariantFile, catalog: &Catalog) -> Result<String, Problem> {
+    pub fn add_variant(
+        &mut self,
+        variant: &VariantFile,
+        source: Source,
+        history: &History,
+        catalog: &Catalog,
+    ) -> Result<String, Problem> {
         if self.kind != Kind::Tune {
             return Err(Problem::new(format!("a `{}` session takes no further variants; submit another", self.kind)));
         }
+        let (inherited, parent) = self.parent(variant.parent.as_deref(), history).within("parent")?;
         let reader = ideas::Reader {
             dialect: Dialect::new(&self.engine),
             catalog,
             facts: Facts { workload: Some(&self.workload), ..Facts::default() },
-            baseline: &self.baseline,
+            baseline: &parent,
             file: &SpecFile { secrets: self.secrets.clone(), gpus: self.gpus, ..SpecFile::default() },
         };
         let mut listed = ideas::Listed { ideas: self.ideas.clone(), ..ideas::Listed::default() };
         let name = reader.read_one(variant, &mut listed)?;
-        if self.playbook && self.engine.playbook.contains_key(&name) {
-            return Err(Problem::at("name", "the engine's playbook has an idea of this name; choose another"));
+        if self.playbook && self.engine.playbook.contains_key(&name)
+            || Situation::new(self, history).trial(&name).is_some()
+            || name.starts_with("recipe: ")
+        {
+            return Err(Problem::at("name", "the session has an idea or a trial of this name; choose another"));
         }
         listed.secrets.retain(|secret| !self.secrets.contains(secret));
         super::resolve::check_secrets(&listed.secrets).within("command")?;
-        self.ideas = listed.ideas;
+        self.ideas.extend(listed.ideas.pop().map(|idea| Idea { source, inherited, ..idea }));
         self.secrets.extend(listed.secrets);
         self.warnings.extend(listed.warnings);
         Ok(name)

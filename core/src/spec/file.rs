@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::space::Values;
 use super::{AccuracyFile, Budget, Constraint, Kind, Measuring, Objective, Validation, WorkloadFile};
+use crate::advisor;
 use crate::digest::Digest;
 use crate::job::Timeouts;
 use crate::node::Placement;
@@ -49,6 +50,14 @@ pub struct SpecFile {
     pub space: IndexMap<String, Values>,
     pub constraints: Vec<Constraint>,
     pub playbook: Option<bool>,
+    /// Whether earlier sessions' wins are replayed, and their trials guide the search.
+    pub recipes: Option<bool>,
+    /// `true`, or its budget.
+    pub advisor: Option<TextOr<advisor::Settings>>,
+    /// Wait for variants from outside until a budget ends.
+    pub stay_open: bool,
+    /// Profile the baseline before the search.
+    pub profile: bool,
     pub probe: Option<bool>,
     pub accuracy: AccuracyFile,
     pub measurement: Measuring,
@@ -62,6 +71,8 @@ pub struct SpecFile {
 #[serde(default, deny_unknown_fields)]
 pub struct VariantFile {
     pub name: Option<String>,
+    /// For a variant that is added later: the digest or name of the launch that it changes, in place of the baseline.
+    pub parent: Option<String>,
     pub command: Option<Tokens>,
     pub image: Option<String>,
     pub instances: Option<Count>,

@@ -41,6 +41,12 @@ impl Reader<'_> {
         }
         let mut listed = Listed::default();
         for (index, variant) in file.variants.iter().enumerate() {
+            if variant.parent.is_some() {
+                return Err(Problem::at(
+                    &format!("variants.{index}.parent"),
+                    "only a variant that is added to a running session has one",
+                ));
+            }
             let idea = self.variant(variant, &mut listed.secrets);
             idea.and_then(|idea| self.admit(idea, &mut listed)).within(index).within("variants")?;
         }
@@ -110,7 +116,7 @@ impl Reader<'_> {
             }
             None => one_line(&edit.summary()),
         };
-        Ok(Idea { name, source: Source::Variant, edit, why: None, position: None })
+        Ok(Idea::new(name, Source::Variant, edit))
     }
 
     fn check_same_engine(&self, launch: &Launch) -> Result<(), String> {
@@ -137,7 +143,7 @@ impl Reader<'_> {
             (Some(value), None) => drop(edit.env.insert(key.to_owned(), value.to_owned())),
         }
         let name = one_line(&format!("{key}={}", value.unwrap_or("null")));
-        Ok(Idea { name, source: Source::Space, edit, why: None, position: None })
+        Ok(Idea::new(name, Source::Space, edit))
     }
 
     fn flag_value(&self, key: &str, value: &str) -> Result<Edit, String> {

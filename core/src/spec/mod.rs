@@ -25,6 +25,7 @@ pub(crate) use space::number_of;
 pub use workload::WorkloadFile;
 
 use crate::accuracy::{Settings, Task};
+use crate::advisor;
 use crate::digest::Digest;
 use crate::document::{Document, Problem};
 use crate::engine::{Catalog, Engine};
@@ -32,6 +33,7 @@ use crate::history::Block;
 use crate::job::{Assignment, Timeouts};
 use crate::launch::{Dialect, Edit, File, Launch, Secrets};
 use crate::node::{GpuNeed, Placement};
+use crate::recipe::Recipe;
 use crate::workload::Workload;
 
 /// The name of the user's own launch among the trials.
@@ -58,6 +60,14 @@ pub struct Spec {
     pub ideas: Vec<Idea>,
     pub constraints: Vec<Constraint>,
     pub playbook: bool,
+    /// Whether it takes from earlier sessions, and the recipes that the server found for it.
+    pub uses_recipes: bool,
+    pub recipes: Vec<Recipe>,
+    pub advisor: Option<advisor::Settings>,
+    /// Whether it waits for more variants until a budget ends.
+    pub stay_open: bool,
+    /// Whether the baseline is profiled.
+    pub profile: bool,
     /// Whether flags are checked against the installed engine's help.
     pub probe: bool,
     pub accuracy: Settings,
@@ -82,6 +92,23 @@ pub struct Idea {
     /// For a value of the space.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
+    /// The edits of its parent, which come before its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited: Vec<Edit>,
+}
+
+impl Idea {
+    pub fn new(name: String, source: Source, edit: Edit) -> Self {
+        Self { name, source, edit, why: None, position: None, inherited: Vec::new() }
+    }
+
+    pub fn edits(&self) -> impl Iterator<Item = &Edit> {
+        self.inherited.iter().chain([&self.edit])
+    }
+
+    pub fn summary(&self) -> String {
+        self.edits().map(Edit::summary).collect::<Vec<_>>().join(", ")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +126,17 @@ pub enum Source {
     Space,
     Playbook,
     Combination,
+    Recipe,
+    Advisor,
+    /// Added to a running session through the API.
+    Outside,
+}
+
+impl Source {
+    /// Whether someone asked for it by itself, so that it gets a boot of its own and a line in the report.
+    pub fn is_listed(self) -> bool {
+        matches!(self, Self::Variant | Self::Advisor | Self::Outside)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,8 +186,8 @@ impl Spec {
         if let Some(Task::Command { program, .. }) = &self.accuracy.task {
             secrets.collect(dialect, program);
         }
-        for edited in self.ideas.iter().filter_map(|idea| dialect.apply(&idea.edit, &self.baseline).ok()) {
-            secrets.collect(dialect, &edited.launch);
+        for launch in self.ideas.iter().filter_map(|idea| dialect.apply_all(idea.edits(), &self.baseline).ok()) {
+            secrets.collect(dialect, &launch);
         }
         secrets
     }

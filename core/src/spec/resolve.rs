@@ -8,6 +8,7 @@ use super::file::{SpecFile, TextOr, Tokens};
 use super::workload::MOST_STREAMS;
 use super::{Idea, Kind, Mode, Spec, Sweep, ideas};
 use crate::accuracy::TaskName;
+use crate::advisor;
 use crate::document::{Document, Problem, Within};
 use crate::engine::{Catalog, Engine, Facts, Scope};
 use crate::launch::{self, Container, Dialect, File, Launch, PORT, Unwrapped};
@@ -53,7 +54,12 @@ impl SpecFile {
         }
         let is_search = self.kind == Kind::Tune;
         let playbook = is_search && self.playbook.unwrap_or(self.variants.is_empty() && self.space.is_empty());
-        if is_search && listed.ideas.is_empty() && (!playbook || engine.playbook.is_empty()) {
+        if is_search
+            && !self.stay_open
+            && self.advisor.is_none()
+            && listed.ideas.is_empty()
+            && (!playbook || engine.playbook.is_empty())
+        {
             warnings.push(
                 "there is nothing to try, so only the baseline will be measured; add `variants` or a `space`"
                     .to_owned(),
@@ -68,13 +74,20 @@ impl SpecFile {
         let boots_per_trial =
             if self.measurement.mode == Mode::IsolatedServer { self.measurement.repeats as usize } else { 1 };
         let fewest_boots = 2 * (self.validation.replicas.fewest() + if is_search { boots_per_trial } else { 0 });
-        if self.kind != Kind::Sweep && self.budget.boots.is_some_and(|boots| (boots as usize) < fewest_boots) {
+        if self.kind.has_verdict() && self.budget.boots.is_some_and(|boots| (boots as usize) < fewest_boots) {
             warnings.push(format!(
                 "nothing can be validated with so few boots; raise budget.boots to at least {fewest_boots}"
             ));
         }
         if accuracy.name == TaskName::None {
             warnings.push("accuracy was not checked, because accuracy.task is none".to_owned());
+        }
+        let profile = self.profile || self.kind == Kind::Profile;
+        if profile && engine.profiler.is_none() {
+            return Err(Problem::at(
+                "engine",
+                format!("warmlap knows no profiler of {}; vLLM, SGLang and ATOM have one", engine.name),
+            ));
         }
         let model = dialect.meaning(&baseline).model();
         Ok(Spec {
@@ -87,6 +100,11 @@ impl SpecFile {
                 .unwrap_or_else(|| text::base_name(model.as_ref().unwrap_or(&baseline.argv[0])).to_owned()),
             sweep: self.sweep(&workload).within("sweep")?,
             gpus: self.gpus,
+            uses_recipes: is_search && self.recipes.unwrap_or(true),
+            recipes: Vec::new(),
+            advisor: self.advisor().within("advisor")?,
+            stay_open: self.stay_open,
+            profile,
             placement: self.placement.clone(),
             priority: self.priority,
             supersede: self.supersede.clone(),
@@ -162,10 +180,32 @@ impl SpecFile {
         }
     }
 
+    fn advisor(&self) -> Result<Option<advisor::Settings>, Problem> {
+        match &self.advisor {
+            Some(TextOr::Structure(settings)) if settings.context.0.min(settings.tokens.0) < 2000 => {
+                Err(Problem::new("give at least 2000 for `tokens` and `context`"))
+            }
+            Some(TextOr::Structure(settings)) => Ok(Some(settings.clone())),
+            Some(TextOr::Text(text)) if text.eq_ignore_ascii_case("true") => Ok(Some(advisor::Settings::default())),
+            Some(TextOr::Text(text)) if !text.eq_ignore_ascii_case("false") => {
+                Err(Problem::new("expected true or {tokens: 100k}; the endpoint is given with --advisor-url"))
+            }
+            _ => Ok(None),
+        }
+    }
+
     fn check_kind(&self) -> Result<(), Problem> {
         let (kind, variants) = (self.kind, self.variants.len());
         match kind {
             Kind::Tune => Ok(()),
+            _ if self.stay_open || self.advisor().is_ok_and(|advisor| advisor.is_some()) => Err(Problem::new(format!(
+                "`{kind}` takes no further ideas; remove `advisor` and `stay_open`, or run `tune`"
+            ))),
+            // One spec serves both commands, and the profile is of its baseline.
+            Kind::Profile => Ok(()),
+            _ if self.profile => {
+                Err(Problem::at("profile", format!("`{kind}` does not profile; run `warmlap profile`")))
+            }
             _ if !self.space.is_empty() => {
                 Err(Problem::at("space", format!("`{kind}` does not search; remove it, or run `tune`")))
             }
@@ -229,7 +269,7 @@ impl SpecFile {
             Some(TextOr::Text(text)) if text.eq_ignore_ascii_case("false") => {
                 return Err(Problem::new("there is nothing to sweep; give {concurrency: [1, 8, 64]}, or leave it out"));
             }
-            None if self.kind == Kind::Compare => return Ok(None),
+            None if matches!(self.kind, Kind::Compare | Kind::Profile) => return Ok(None),
             Some(TextOr::Text(text)) if !text.eq_ignore_ascii_case("true") => {
                 return Err(Problem::new(format!("expected false or {{concurrency: [1, 8, 64]}}, but found `{text}`")));
             }

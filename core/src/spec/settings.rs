@@ -16,6 +16,8 @@ pub enum Kind {
     Compare,
     /// The sweep alone.
     Sweep,
+    /// One untimed job under the engine's profiler.
+    Profile,
 }
 
 impl Kind {

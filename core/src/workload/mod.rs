@@ -126,6 +126,12 @@ impl Workload {
         Self { requests, concurrency: self.concurrency.min(requests), arrivals: Arrivals::Closed, ..self.clone() }
     }
 
+    /// One request for each stream, with answers cut short, since a trace grows by megabytes with every step.
+    pub fn for_profile(&self) -> Self {
+        let osl = Lengths { min: self.osl.min.min(128), max: self.osl.max.min(128) };
+        Self { osl, requests: self.concurrency.min(self.requests), arrivals: Arrivals::Closed, ..self.clone() }
+    }
+
     pub fn uploads(&self) -> impl Iterator<Item = &Digest> {
         self.dataset.iter().chain(&self.tokenizer).map(|file| &file.digest)
     }

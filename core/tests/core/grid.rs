@@ -55,6 +55,7 @@ fn nodes() -> Vec<Node> {
 
 fn models() -> Vec<ModelFacts> {
     let model = |family: &str, params_b, [moe, mla, mtp, quantized]: [bool; 4]| ModelFacts {
+        shape: None,
         family: Some(family.into()),
         moe,
         mla,

@@ -28,6 +28,9 @@ pub struct Live {
     /// When a job last moved on, in the store's time.
     pub progressed_at: i64,
     pub is_paused: bool,
+    pub is_consulting: bool,
+    /// Whether it waits for variants when it has nothing to run, which takes from its time budget.
+    pub(super) stays_open: bool,
     /// Absent until the session has been read.
     timer: Option<Timer>,
     pub(super) is_held_up: bool,
@@ -84,7 +87,7 @@ impl Live {
     pub fn clocks(&mut self) -> Option<Clocks> {
         let timer = self.timer.as_mut()?;
         let seconds = std::mem::replace(&mut timer.read_at, Instant::now()).elapsed().min(LONGEST_STEP).as_secs_f64();
-        if !self.leases.is_empty() {
+        if !self.leases.is_empty() || self.stays_open && self.queued.is_none() {
             timer.clocks.run_seconds += seconds;
             timer.clocks.waiting_seconds = 0.0;
         } else if self.queued.is_some() && !self.is_held_up {
@@ -125,6 +128,7 @@ impl Live {
         });
         self.owner.clone_from(&session.owner);
         self.is_paused = history.is_paused;
+        self.stays_open = session.spec.stay_open && !history.is_paused;
         let wanted = || session.open().filter(|(open, _)| open.agent.is_some() || !history.is_paused);
         self.leases.retain(|lease| wanted().any(|(open, _)| open.id == lease.attempt));
         self.queued.take_if(|queued| wanted().all(|(open, _)| open.id != queued.attempt));

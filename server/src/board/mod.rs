@@ -86,6 +86,9 @@ impl Board {
             earlier.hang_up(Status::aborted("another agent has connected with the same token and data folder"));
             (member.record, member.progress) = (earlier.record, earlier.progress);
         }
+        // A node that came back with another data folder or token is listed once.
+        self.members
+            .retain(|_, other| other.is_connected() || !other.held.is_empty() || other.node.name != member.node.name);
         member.hear(state);
         self.members.insert(agent.to_owned(), member);
         let has_work_there = |live: &&mut Live| live.leases.iter().any(|lease| lease.agent == agent);

@@ -46,6 +46,8 @@ impl Board {
         let Some(live) = self.sessions.get(&id) else { return (Vec::new(), None) };
         let jobs: Vec<RunningJob> = live.leases.iter().filter_map(|lease| self.job_of(lease)).collect();
         let reason = match live.leases.first() {
+            None if live.queued.is_none() && live.is_consulting => Some("the advisor is thinking".to_owned()),
+            None if live.queued.is_none() && live.stays_open => Some("it is open for more variants".to_owned()),
             None => live.queued.as_ref().and_then(|queued| queued.reason.clone()),
             Some(_) if jobs.iter().any(|job| job.stage != Stage::WaitingForGpus) => None,
             Some(lease)

@@ -20,20 +20,27 @@ const COOKIE_SECONDS: u32 = 30 * 24 * 3600;
 
 pub fn router() -> Router<Arc<App>> {
     Router::new()
-        .route("/", get(async || file("index.html")))
-        .route("/assets/{*path}", get(async |Path(path): Path<String>| file(&path)))
+        .route("/", get(async |request: HeaderMap| file("index.html", &request)))
+        .route("/assets/{*path}", get(async |Path(path): Path<String>, request: HeaderMap| file(&path, &request)))
 }
 
-fn file(path: &str) -> Result<Response, ApiError> {
+fn file(path: &str, request: &HeaderMap) -> Result<Response, ApiError> {
     let asset = warmlap_web::asset(path)
         .ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "the dashboard has no such file"))?;
+    let tag = format!("\"{}\"", hex::encode(&asset.digest[..8]));
     let headers = [
+        (header::ETAG, tag.as_str()),
         (header::CONTENT_TYPE, asset.media_type),
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::CACHE_CONTROL, "no-cache"),
         (header::REFERRER_POLICY, "no-referrer"),
     ];
-    Ok((headers, asset.content).into_response())
+    let is_cached = request.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag);
+    Ok(if is_cached {
+        (StatusCode::NOT_MODIFIED, headers).into_response()
+    } else {
+        (headers, asset.content).into_response()
+    })
 }
 
 pub async fn me(State(app): Shared, Extension(token): Extension<Token>) -> Json<Caller> {

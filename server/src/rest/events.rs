@@ -70,6 +70,7 @@ pub async fn follow(
 ) -> impl IntoResponse {
     let resumed = headers.get("last-event-id").and_then(|value| value.to_str().ok()?.parse().ok());
     let (after, follows) = (resumed.or(since.after).unwrap_or_default(), since.follow.unwrap_or(true));
+    app.was_watched.store(true, std::sync::atomic::Ordering::Relaxed);
     let follower = Follower { app, headers, id, after, follows, sent: None };
     let batches = stream::unfold(follower, async |mut follower| Some((stream::iter(follower.news().await?), follower)));
     // The header keeps nginx from holding events back.

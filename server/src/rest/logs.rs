@@ -1,4 +1,4 @@
-//! A job's log and records, which are files beside the database.
+//! A job's log, records and traces, which are files beside the database.
 
 use std::io::SeekFrom;
 
@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncSeekExt;
 use tokio_util::io::ReaderStream;
-use warmlap_proto::MAX_LOG_BYTES;
+use warmlap_proto::JobFile;
 
 use super::Shared;
 use super::error::ApiError;
@@ -23,6 +23,8 @@ pub struct From {
     offset: Option<u64>,
 }
 
+const TEXT: &str = "text/plain; charset=utf-8";
+
 type Job = Path<(String, u32)>;
 
 pub async fn log(
@@ -31,7 +33,7 @@ pub async fn log(
     Path((_, job)): Job,
     Query(from): Query<From>,
 ) -> Result<Response, ApiError> {
-    send(&app.data.log(id, job, false), from).await
+    send(&app.data.job_file(id, job, JobFile::Log), from, TEXT).await
 }
 
 pub async fn records(
@@ -40,13 +42,21 @@ pub async fn records(
     Path((_, job)): Job,
     Query(from): Query<From>,
 ) -> Result<Response, ApiError> {
-    send(&app.data.log(id, job, true), from).await
+    send(&app.data.job_file(id, job, JobFile::Records), from, TEXT).await
 }
 
-async fn send(path: &std::path::Path, from: From) -> Result<Response, ApiError> {
+pub async fn trace(
+    State(app): Shared,
+    Named(id, _): Named,
+    Path((_, job, number)): Path<(String, u32, u32)>,
+) -> Result<Response, ApiError> {
+    send(&app.data.job_file(id, job, JobFile::Trace(number)), From { offset: None }, "application/gzip").await
+}
+
+async fn send(path: &std::path::Path, from: From, media_type: &'static str) -> Result<Response, ApiError> {
     let missing = "that job has written none yet; the report lists the jobs under evidence.jobs";
     let mut file = tokio::fs::File::open(path).await.map_err(|_| ApiError::new(StatusCode::NOT_FOUND, missing))?;
-    file.seek(SeekFrom::Start(from.offset.unwrap_or_default().min(MAX_LOG_BYTES))).await?;
+    file.seek(SeekFrom::Start(from.offset.unwrap_or_default().min(u32::MAX.into()))).await?;
     let body = Body::from_stream(ReaderStream::with_capacity(file, 64 << 10));
-    Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body).into_response())
+    Ok(([(header::CONTENT_TYPE, media_type)], body).into_response())
 }

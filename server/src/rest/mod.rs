@@ -8,6 +8,7 @@ mod events;
 mod fleet;
 mod logs;
 mod operation;
+mod recipes;
 mod sessions;
 
 use std::sync::Arc;
@@ -21,8 +22,9 @@ use axum::{Json, Router};
 use opentelemetry::KeyValue;
 use serde_json::Value;
 use warmlap_core::api::Role::{Admin, Submit, View};
-use warmlap_core::api::{Agent, AuditEntry, Blob, Caller, Page, Resumption, Session};
-use warmlap_core::report::{Check, JobDetail, Report};
+use warmlap_core::api::{Agent, AuditEntry, Blob, Caller, Imported, Page, Resumption, Session};
+use warmlap_core::recipe::{Cookbook, Recipe};
+use warmlap_core::report::{Check, JobDetail, Report, VariantStatus};
 use warmlap_core::spec::{SpecFile, VariantFile};
 
 pub use auth::bearer;
@@ -73,7 +75,10 @@ fn operations() -> Vec<Operation> {
         post("/api/v1/sessions/{id}/variants", Submit, sessions::add_variant)
             .named("addVariant", "Add a variant to a session that has not ended")
             .takes::<VariantFile>()
-            .gives::<Session>(StatusCode::CREATED),
+            .gives::<VariantStatus>(StatusCode::CREATED),
+        get("/api/v1/sessions/{id}/variants/{name}", View, sessions::variant)
+            .named("getVariant", "What has become of a variant, and its verdict")
+            .gives::<VariantStatus>(StatusCode::OK),
         get("/api/v1/sessions/{id}/jobs/{job}", View, sessions::job)
             .named("getJob", "One job's launch and result")
             .gives::<JobDetail>(StatusCode::OK),
@@ -85,6 +90,17 @@ fn operations() -> Vec<Operation> {
             .named("getRecords", "A line of JSON for each request and each answer")
             .query::<logs::From>()
             .gives_text("text/plain"),
+        get("/api/v1/sessions/{id}/jobs/{job}/traces/{number}", View, logs::trace)
+            .named("getTrace", "One of a profile's traces, for Perfetto")
+            .gives_text("application/gzip"),
+        get("/api/v1/recipes", View, recipes::list)
+            .named("listRecipes", "What finished sessions have taught, the newest first")
+            .query::<recipes::RecipeFilter>()
+            .gives::<Page<Recipe>>(StatusCode::OK),
+        post("/api/v1/recipes", Submit, recipes::import)
+            .named("importRecipes", "Add recipes")
+            .takes::<Cookbook>()
+            .gives::<Imported>(StatusCode::OK),
         post("/api/v1/checks", Submit, sessions::check)
             .named("check", "What a spec would boot, without submitting it")
             .takes::<SpecFile>()

@@ -102,7 +102,7 @@ impl Operation {
         let in_path = self.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
             let schema = match name {
                 "id" => json!({"type": "string", "format": "uuid"}),
-                "job" => json!({"type": "integer", "minimum": 1}),
+                "job" | "number" => json!({"type": "integer", "minimum": 0}),
                 _ => json!({"type": "string"}),
             };
             json!({"in": "path", "name": name, "required": true, "schema": schema})

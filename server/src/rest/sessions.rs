@@ -16,8 +16,8 @@ use warmlap_core::document::{Document, MAX_BYTES, Problem};
 use warmlap_core::engine::Catalog;
 use warmlap_core::history::History;
 use warmlap_core::planner::Assumed;
-use warmlap_core::report::{Check, JobDetail};
-use warmlap_core::spec::{Spec, VariantFile};
+use warmlap_core::report::{Check, JobDetail, VariantStatus};
+use warmlap_core::spec::{Source, Spec, VariantFile};
 
 use super::Shared;
 use super::error::ApiError;
@@ -91,7 +91,14 @@ pub async fn submit(
     let read = tokio::task::spawn_blocking(move || Spec::from_document(&document, Catalog::built_in()));
     let spec = read.await.map_err(ApiError::internal)??;
     check_blobs(&app, &spec)?;
-    let (id, superseded) = app.store.submit(&spec, &token, key.as_deref().filter(|key| !key.is_empty())).await?;
+    if spec.advisor.is_some() && app.options.advisor.is_none() {
+        return Err(Problem::at(
+            "advisor",
+            "no advisor is set up; give --advisor-url to `warmlap serve` or `tune`, or remove this key",
+        )
+        .into());
+    }
+    let (id, superseded) = app.store.submit(spec, &token, key.as_deref().filter(|key| !key.is_empty())).await?;
     superseded.into_iter().for_each(|older| app.wake(older));
     let location = [(header::LOCATION, format!("/api/v1/sessions/{id}"))];
     Ok((StatusCode::CREATED, location, wake_and_view(&app, id).await?).into_response())
@@ -197,13 +204,33 @@ pub async fn add_variant(
     Extension(token): Extension<Token>,
     Named(id, _): Named,
     Written(document): Written,
-) -> Result<(StatusCode, Json<Session>), ApiError> {
+) -> Result<(StatusCode, Json<VariantStatus>), ApiError> {
     ApiError::check_disk(&app)?;
     let variant: VariantFile = document.read()?;
-    let add = |spec: &mut Spec, _: &History| {
-        let name = spec.add_variant(&variant, Catalog::built_in()).map_err(|problem| document.locate(problem))?;
+    let add = |spec: &mut Spec, history: &History| {
+        let name = spec
+            .add_variant(&variant, Source::Outside, history, Catalog::built_in())
+            .map_err(|problem| document.locate(problem))?;
         check_blobs(&app, spec).map(|()| name)
     };
-    app.store.add_variant(id, &token, add).await?;
-    Ok((StatusCode::CREATED, wake_and_view(&app, id).await?))
+    let name = app.store.add_variant(id, &token, add).await?;
+    app.wake(id);
+    Ok((StatusCode::CREATED, status_of(&app, id, name).await?))
+}
+
+pub async fn variant(
+    State(app): Shared,
+    Named(id, _): Named,
+    Path((_, name)): Path<(String, String)>,
+) -> Result<Json<VariantStatus>, ApiError> {
+    status_of(&app, id, name).await
+}
+
+async fn status_of(app: &App, id: Uuid, name: String) -> Result<Json<VariantStatus>, ApiError> {
+    let status = consult(app, id, move |session| {
+        VariantStatus::of(&session.spec, &session.history, session.stop.as_ref(), &name)
+    });
+    let missing =
+        || ApiError::new(StatusCode::NOT_FOUND, "the session has no variant of that name; its report lists them");
+    status.await?.map(Json).ok_or_else(missing)
 }

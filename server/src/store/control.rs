@@ -3,10 +3,12 @@
 use sqlx::SqliteConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
+use warmlap_core::advisor::Question;
 use warmlap_core::api::{BudgetChange, EventKind, Summary};
 use warmlap_core::digest::Digest;
 use warmlap_core::document::Problem;
 use warmlap_core::history::{History, Phase};
+use warmlap_core::recipe::Key;
 use warmlap_core::spec::Spec;
 
 use super::audit::audit;
@@ -42,11 +44,14 @@ impl Store {
     /// Returns the session, which an earlier request with this key may have made, and those that it supersedes.
     pub(crate) async fn submit(
         &self,
-        spec: &Spec,
+        mut spec: Spec,
         by: &Token,
         key: Option<&str>,
     ) -> Result<(Uuid, Vec<Uuid>), Refusal> {
-        let (digest, summary) = (Digest::of(spec).to_string(), Summary::of(spec, &History::default(), None));
+        let (digest, summary) = (Digest::of(&spec).to_string(), Summary::of(&spec, &History::default(), None));
+        if spec.uses_recipes {
+            spec.recipes = self.recipes_near(&Key::of(&spec)).await?;
+        }
         let mut transaction = self.begin().await?;
         let query =
             sqlx::query_as("SELECT id, spec_digest FROM sessions WHERE submitted_by = ? AND idempotency_key = ?");
@@ -78,7 +83,7 @@ impl Store {
         let labels: Vec<String> = summary.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let query = sqlx::query("INSERT OR IGNORE INTO labels SELECT ?, value FROM json_each(?)");
         query.bind(id.to_string()).bind(Json(labels)).execute(&mut *transaction).await?;
-        self.save_spec(&mut transaction, id, spec).await?;
+        self.save_spec(&mut transaction, id, &spec).await?;
         record(&mut transaction, id, EventKind::Submitted, &format!("by {}", by.shown())).await?;
         audit(&mut transaction, Some(by), "submit", &id.to_string(), &summary.name).await?;
         transaction.commit().await?;
@@ -154,6 +159,36 @@ impl Store {
         record(&mut transaction, id, EventKind::Resumed, &format!("by {}, {budget}", by.shown())).await?;
         audit(&mut transaction, Some(by), "resume", &id.to_string(), &budget).await?;
         Ok(transaction.commit().await?)
+    }
+
+    /// Adds the advisor's proposals, and notes the consultation whatever came of it.
+    pub(crate) async fn take_advice(
+        &self,
+        id: Uuid,
+        question: &Question,
+        answer: Result<serde_json::Value, String>,
+    ) -> sqlx::Result<()> {
+        let mut transaction = self.begin().await?;
+        let Some(mut session) = self.read_session(&mut transaction, id).await?.filter(|session| session.stop.is_none())
+        else {
+            return Ok(());
+        };
+        let consultation = question.take(answer, &mut session.spec, &session.history);
+        let text = match &consultation.error {
+            Some(error) => format!("the advisor failed: {error}"),
+            None => format!(
+                "the advisor added {:?}; {} more were refused",
+                consultation.accepted,
+                consultation.refused.len()
+            ),
+        };
+        session.history.consultations.push(consultation);
+        self.save_spec(&mut transaction, id, &session.spec).await?;
+        let query = sqlx::query("UPDATE sessions SET consultations = ? WHERE id = ?")
+            .bind(Json(&session.history.consultations));
+        query.bind(id.to_string()).execute(&mut *transaction).await?;
+        record(&mut transaction, id, EventKind::Advised, &session.mask(&text)).await?;
+        transaction.commit().await
     }
 
     /// `add` changes the spec, and returns the new variant's name.

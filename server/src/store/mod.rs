@@ -5,6 +5,7 @@ mod audit;
 mod control;
 mod deliveries;
 mod lists;
+mod recipes;
 mod sessions;
 mod tokens;
 mod upkeep;
@@ -47,6 +48,10 @@ pub struct Store {
 impl Store {
     pub async fn open(data: &DataDir) -> anyhow::Result<Self> {
         let path = data.database();
+        // A server and a `token create` may both find the folder empty.
+        let lock =
+            std::fs::File::open(data.path()).with_context(|| format!("cannot open {}", data.path().display()))?;
+        let _one_at_a_time = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await?;
         if path.exists() {
             check_version(&path).await?;
         }
@@ -61,6 +66,16 @@ impl Store {
         let writer = writer.with_context(|| format!("cannot open {}", path.display()))?;
         let migrated = warmlap_migrations::MIGRATOR.run(&writer).await;
         migrated.with_context(|| format!("cannot migrate {}", path.display()))?;
+        if !data.key().exists() {
+            let sealed =
+                sqlx::query("SELECT 1 FROM sessions WHERE has_secrets AND finished_at IS NULL").fetch_optional(&writer);
+            let fix = "restore it from a backup, or give those sessions up by writing 32 random bytes there";
+            ensure!(
+                sealed.await?.is_none(),
+                "{} is missing, and unfinished sessions are sealed with it; {fix}",
+                data.key().display()
+            );
+        }
         let vault = Vault::open(&data.key()).with_context(|| format!("cannot use {}", data.key().display()))?;
         Ok(Self {
             writer,

@@ -9,11 +9,12 @@ use warmlap_core::api::{EventKind, Summary};
 use warmlap_core::history::{Attempt, Clocks, History};
 use warmlap_core::launch::Secrets;
 use warmlap_core::planner::{Situation, Stop};
+use warmlap_core::recipe::Recipe;
 use warmlap_core::report::Report;
 use warmlap_core::spec::Spec;
 
 use super::attempts::Open;
-use super::{Store, deliveries, now, parse_id, record};
+use super::{Store, deliveries, now, parse_id, recipes, record};
 
 #[derive(Clone)]
 pub struct StoredSession {
@@ -88,6 +89,7 @@ impl Store {
             },
             cancellation: row.try_get("cancellation")?,
             is_paused: row.try_get("is_paused")?,
+            consultations: row.try_get::<Json<_>, _>("consultations")?.0,
             reopenings: row.try_get::<Json<_>, _>("reopenings")?.0,
         };
         Ok(Some(StoredSession {
@@ -170,6 +172,7 @@ impl Store {
         &self,
         session: &StoredSession,
         summary: &Summary,
+        recipe: Option<&Recipe>,
         report_json: &str,
     ) -> sqlx::Result<()> {
         let (mut transaction, id) = (self.begin().await?, session.id.to_string());
@@ -182,6 +185,9 @@ impl Store {
         query.bind(queued_seconds).bind(run_seconds).bind(&id).execute(&mut *transaction).await?;
         let query = sqlx::query("INSERT INTO reports VALUES (?, ?, ?)");
         query.bind(&id).bind(revision).bind(report_json).execute(&mut *transaction).await?;
+        if let Some(recipe) = recipe {
+            recipes::save(&mut transaction, recipe, true).await?;
+        }
         deliveries::owe(&mut transaction, session.id, &self.webhooks).await?;
         transaction.commit().await
     }

@@ -58,6 +58,9 @@ pub struct Flags {
     /// A file that holds a speed-up, such as 1.5. Ignored if it cannot be read
     #[arg(long)]
     pub tuning_file: Option<PathBuf>,
+    /// Where /stop_profile writes a made-up trace
+    #[arg(long)]
+    pub trace_dir: Option<PathBuf>,
     /// Must be valid JSON, and does nothing
     #[arg(long, value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
     pub overrides: Option<serde_json::Value>,

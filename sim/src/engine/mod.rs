@@ -3,6 +3,7 @@
 mod faults;
 mod flags;
 mod model;
+mod profiler;
 mod routes;
 
 use std::collections::BTreeMap;

@@ -32,9 +32,18 @@ pub fn router(model: Arc<Model>) -> Router {
         .route("/v1/completions", post(complete))
         .route("/v1/chat/completions", post(complete))
         .route("/tokenize", post(tokenize))
+        .route("/start_profile", post(async || ()))
+        .route("/stop_profile", post(stop_profile))
         .layer(middleware::from_fn_with_state(model.clone(), guard))
         .layer(DefaultBodyLimit::max(256 << 20))
         .with_state(model)
+}
+
+async fn stop_profile(State(model): State<Arc<Model>>) -> Response {
+    match model.flags.trace_dir.as_deref().map(super::profiler::write_trace) {
+        Some(Ok(())) => StatusCode::OK.into_response(),
+        _ => refuse(StatusCode::INTERNAL_SERVER_ERROR, "no trace can be written to --trace-dir"),
+    }
 }
 
 fn refuse(status: StatusCode, message: &str) -> Response {

@@ -9,8 +9,10 @@ use warmlap_core::document::Document;
 use warmlap_core::engine::Catalog;
 use warmlap_core::history::{Attempt, Block, History, State};
 use warmlap_core::job::{Job, JobResult, Probe, Task};
-use warmlap_core::node::{Gpu, Node, Vendor};
+use warmlap_core::node::{Gpu, ModelFacts, Node, Vendor};
 use warmlap_core::planner::{self, Step, Stop};
+use warmlap_core::profile::{Profile, Share};
+use warmlap_core::recipe::Recipe;
 use warmlap_core::report::Report;
 use warmlap_core::spec::Spec;
 
@@ -52,6 +54,9 @@ pub struct Session {
     pub nodes: Vec<Node>,
     /// What a probe finds.
     pub probe: Probe,
+    pub model: Option<ModelFacts>,
+    /// What a profile finds.
+    pub shares: Vec<Share>,
     pub history: History,
     running: Vec<Running>,
 }
@@ -63,8 +68,16 @@ impl Session {
             Document::parse("{command: 'serve --port {port}', gpus: 2, budget: {time: 1000h}}").expect("it is YAML");
         settings.iter().for_each(|setting| document.set_from(setting.as_ref()).expect("a setting is valid"));
         let spec = Spec::from_document(&document, Catalog::built_in()).expect("the spec is valid");
-        Self { spec, nodes: Vec::new(), probe: Probe::default(), history: History::default(), running: Vec::new() }
-            .on_nodes(1)
+        Self {
+            spec,
+            nodes: Vec::new(),
+            probe: Probe::default(),
+            model: None,
+            shares: Vec::new(),
+            history: History::default(),
+            running: Vec::new(),
+        }
+        .on_nodes(1)
     }
 
     pub fn on_nodes(self, count: usize) -> Self {
@@ -83,6 +96,10 @@ impl Session {
                 return Report::build("simulated", &self.spec, &self.history, Some(&stop));
             }
         }
+    }
+
+    pub fn recipe(&self) -> Option<Recipe> {
+        Recipe::of("simulated", String::new(), &self.spec, &self.history)
     }
 
     fn is_free(&self, node: usize) -> bool {
@@ -129,12 +146,18 @@ impl Session {
         let mut lost = None;
         for (index, job) in block.jobs.iter().enumerate() {
             let Task::Measure(measurement) = &job.task else {
-                results.push(JobResult { probe: Some(self.probe.clone()), ..JobResult::default() });
+                results.push(JobResult {
+                    probe: Some(self.probe.clone()),
+                    model: self.model.clone(),
+                    ..JobResult::default()
+                });
                 continue;
             };
             let boot = world(&Scene { block: &block, job, node, seconds: ends_at, earlier_boots: earlier + index });
             let gpus = &self.nodes[node].gpus[..block.gpus.on(&self.nodes[node]) as usize];
-            let result = boot.result(measurement, gpus);
+            let profile =
+                measurement.profiled.as_ref().map(|_| Profile { kinds: self.shares.clone(), ..Profile::default() });
+            let result = JobResult { profile, ..boot.result(measurement, gpus) };
             ends_at += result.busy_seconds();
             lost =
                 (boot == Boot::Lost).then_some(State::Lost { jobs_started: index as u32 + 1, seconds: BOOT_SECONDS });

@@ -1,20 +1,26 @@
 //! A real surface to search: a CSV with a column per knob and a last column of scores, where more is better.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Context;
+use indexmap::IndexMap;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use warmlap_core::digest::derive_seed;
 use warmlap_core::failure::FailureClass;
-use warmlap_core::report::Entry;
+use warmlap_core::recipe::Recipe;
+use warmlap_core::report::{Entry, Report};
 
 use super::{Boot, Conditions, Session};
 
+#[derive(Clone)]
 pub struct Table {
     pub name: String,
     knobs: Vec<String>,
     values: Vec<Vec<String>>,
     /// A row that is missing or has no score is a launch that fails.
-    scores: HashMap<Vec<String>, f64>,
+    scores: IndexMap<Vec<String>, f64>,
     median: Vec<String>,
     best: f64,
 }
@@ -76,8 +82,40 @@ impl Table {
         self.scores.get(&self.knobs.iter().map(value).collect::<Option<Vec<_>>>()?).copied()
     }
 
+    /// The same knobs on other hardware.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        self.knobs == other.knobs
+    }
+
+    fn with_scores(&self, scores: impl IntoIterator<Item = f64>) -> Self {
+        let scores: IndexMap<_, _> = self.scores.keys().cloned().zip(scores).collect();
+        Self { best: scores.values().copied().fold(0.0, f64::max), scores, ..self.clone() }
+    }
+
+    /// Each value of each knob becomes better or worse by about 5%, and each row by about 3% more.
+    pub fn perturbed(&self, seed: u64) -> Self {
+        let draw = |what: &str, index| -> f64 {
+            ChaCha8Rng::seed_from_u64(derive_seed(seed, what, index)).sample(rand_distr::StandardNormal)
+        };
+        let shifts: Vec<IndexMap<&String, f64>> = (0..)
+            .zip(&self.values)
+            .map(|(knob, values)| values.iter().map(|value| (value, 0.05 * draw(value, knob))).collect())
+            .collect();
+        self.with_scores((0..).zip(&self.scores).map(|(row, (cells, score))| {
+            score
+                * (cells.iter().zip(&shifts).map(|(cell, shifts)| shifts[cell]).sum::<f64>() + 0.03 * draw("row", row))
+                    .exp()
+        }))
+    }
+
+    pub fn shuffled(&self, seed: u64) -> Self {
+        let mut scores: Vec<f64> = self.scores.values().copied().collect();
+        scores.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
+        self.with_scores(scores)
+    }
+
     /// One whole session from the row with the median score.
-    pub fn search(&self, trials: u32, seed: u64) -> Shortfall {
+    fn run(&self, trials: usize, seed: u64, history: Option<Recipe>) -> (Session, Report) {
         let flags: String =
             self.knobs.iter().zip(&self.median).map(|(knob, value)| format!(" --{knob} {value}")).collect();
         let space: Vec<String> = self
@@ -93,31 +131,50 @@ impl Table {
             format!("seed={seed}"),
             "accuracy.task=none".to_owned(),
         ]);
+        session.spec.recipes.extend(history);
         let (conditions, usual) = (Conditions { seed, ..Conditions::USUAL }, self.scores[&self.median]);
         let report = session.run(|scene| match self.score(&scene.job.launch.argv) {
             Some(score) => Boot::serves(1000.0 * score / usual * conditions.luck(scene)),
             None => Boot::fails(FailureClass::Crash),
         });
-        let seen = |entry: &&Entry| {
-            report
-                .evidence
-                .jobs
-                .iter()
-                .find(|job| Some(job.number) == entry.job)
-                .and_then(|job| job.score)
-                .unwrap_or(0.0)
-        };
-        let best_seen = report
-            .variants
-            .iter()
-            .chain([&report.baseline])
-            .max_by(|a, b| seen(a).total_cmp(&seen(b)))
-            .unwrap_or(&report.baseline);
-        let shortfall = |entry: &Entry| 100.0 * (1.0 - self.score(&entry.launch.argv).unwrap_or(0.0) / self.best);
+        (session, report)
+    }
+
+    fn shortfall(&self, entry: &Entry) -> f64 {
+        100.0 * (1.0 - self.score(&entry.launch.argv).unwrap_or(0.0) / self.best)
+    }
+
+    /// The shortfall of the trial that looked best, after each number of trials up to this one.
+    fn best_seen(&self, report: &Report, trials: usize) -> Vec<f64> {
+        let booted = report.evidence.jobs.iter().filter_map(|job| {
+            Some((
+                job.score.unwrap_or(0.0),
+                [&report.baseline].into_iter().chain(&report.variants).find(|entry| entry.job == Some(job.number))?,
+            ))
+        });
+        let so_far = booted.scan((f64::MIN, 100.0), |best, (score, entry)| {
+            if score > best.0 {
+                *best = (score, self.shortfall(entry));
+            }
+            Some(best.1)
+        });
+        let mut curve: Vec<f64> = so_far.collect();
+        curve.resize(trials, curve[curve.len() - 1]);
+        curve
+    }
+
+    pub fn search(&self, trials: u32, seed: u64) -> Shortfall {
+        let (trials, (_, report)) = (trials as usize, self.run(trials as usize, seed, None));
         Shortfall {
-            best_seen: shortfall(best_seen),
-            recommended: shortfall(&report.best),
+            best_seen: self.best_seen(&report, trials)[trials - 1],
+            recommended: self.shortfall(&report.best),
             boots: report.spent.boots.into(),
         }
+    }
+
+    /// A session's shortfall after each trial, and what it leaves for later ones.
+    pub fn course(&self, trials: usize, seed: u64, history: Option<Recipe>) -> (Vec<f64>, Option<Recipe>) {
+        let (session, report) = self.run(trials, seed, history);
+        (self.best_seen(&report, trials), session.recipe())
     }
 }

@@ -1,6 +1,7 @@
 //! Whole sessions through the real planner, in virtual time.
 
 mod disorder;
+mod knowledge;
 mod policy;
 mod search;
 mod verdicts;

@@ -1,5 +1,7 @@
-//! Prints every figure about verdicts and the search in docs/benchmarks.md:
+//! Prints every figure about verdicts, the search and recipes in docs/benchmarks.md:
 //! `cargo run --release -p warmlap-sim --example figures -- --tables FOLDER`.
+
+mod knowledge;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -24,11 +26,18 @@ struct Options {
     /// Sessions per table and budget
     #[arg(long, default_value_t = 100)]
     seeds: u64,
+    /// Measure only what recipes are worth on the tables
+    #[arg(long, requires = "tables")]
+    recipes: bool,
 }
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     let tables = options.tables.as_deref().map(Table::all_in).transpose()?;
+    if options.recipes {
+        tables.iter().for_each(|tables| knowledge::print(tables, options.seeds));
+        return Ok(());
+    }
     if options.sessions > 0 {
         verdicts(options.sessions);
     }

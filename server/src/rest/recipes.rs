@@ -1,0 +1,41 @@
+//! Listing and importing recipes.
+
+use axum::extract::{Query, State};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use warmlap_core::api::{Imported, Page};
+use warmlap_core::document::Within;
+use warmlap_core::recipe::{Cookbook, Recipe};
+
+use super::Shared;
+use super::error::ApiError;
+use super::sessions::Written;
+use crate::Token;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RecipeFilter {
+    /// A part of the model, the architecture, the engine or the hardware.
+    q: Option<String>,
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// 20 unless given, and at most 100.
+    limit: Option<u32>,
+}
+
+pub async fn list(State(app): Shared, Query(filter): Query<RecipeFilter>) -> Result<Json<Page<Recipe>>, ApiError> {
+    let limit = filter.limit.unwrap_or(20).clamp(1, 100);
+    Ok(Json(app.store.recipes(&filter.q.unwrap_or_default(), filter.after.as_deref(), limit).await?))
+}
+
+pub async fn import(
+    State(app): Shared,
+    Extension(token): Extension<Token>,
+    Written(document): Written,
+) -> Result<Json<Imported>, ApiError> {
+    ApiError::check_disk(&app)?;
+    let Cookbook { recipes } = document.read()?;
+    recipes.iter().enumerate().try_for_each(|(index, recipe)| recipe.check().within(index)).within("recipes")?;
+    Ok(Json(Imported { added: app.store.import_recipes(&recipes, Some(&token)).await? }))
+}

@@ -1,0 +1,95 @@
+//! What recipes, profiles and the roofline change in a session, and what they must not.
+
+use serde_json::json;
+use warmlap_core::failure::FailureClass;
+use warmlap_core::history::Phase;
+use warmlap_core::node::ModelFacts;
+use warmlap_core::planner::{Outcome, Verdict};
+use warmlap_core::profile::{KernelKind, Share};
+use warmlap_core::recipe::{Recipe, Replay};
+use warmlap_sim::harness::{Boot, Session};
+
+use crate::{booted, session, world};
+
+fn recipe(variants: &str, factors: &[(&str, f64)]) -> Recipe {
+    let mut earlier = session(variants, &[]);
+    earlier.run(world(factors));
+    earlier.recipe().unwrap()
+}
+
+#[test]
+fn a_win_is_replayed_first_and_labelled_from_this_sessions_boots_alone() {
+    let won = recipe("a b", &[("a", 1.2), ("b", 1.2)]);
+    for (factor, label, is_win) in
+        [(1.15, Replay::Reproduced, true), (1.05, Replay::NotReproduced, true), (1.0, Replay::NotReproduced, false)]
+    {
+        let mut later = session("c", &[]);
+        later.spec.recipes = vec![won.clone()];
+        let report = later.run(world(&[("a", factor), ("b", factor), ("c", 0.9)]));
+        let first = report.variants.iter().find(|entry| entry.job == Some(3)).unwrap();
+        assert_eq!(
+            (first.replay, first.launch.argv.len(), report.verdict == Verdict::ValidatedWin),
+            (Some(label), 5, is_win)
+        );
+        assert!(report.gain_pct.is_none_or(|gain| gain < (factor * factor - 1.0) * 100.0 + 2.0));
+    }
+}
+
+#[test]
+fn a_recipe_of_another_model_or_with_a_loader_path_is_not_replayed() {
+    let (mut foreign, mut hostile) = (recipe("a", &[("a", 2.0)]), recipe("a", &[("a", 2.0)]));
+    foreign.key.model = "other".to_owned();
+    hostile.findings[0].edits[0].env.insert("LD_PRELOAD".to_owned(), "x".to_owned());
+    let mut later = session("", &[]);
+    later.spec.recipes = vec![foreign, hostile];
+    assert_eq!(later.run(world(&[("a", 2.0)])).spent.boots, 1);
+}
+
+fn vllm(settings: &[&str]) -> Session {
+    let mut session = Session::new(
+        &[&["command=vllm serve M -tp 2", "gpus=null", "workload={isl: 1000, osl: 200, concurrency: 64}"], settings]
+            .concat(),
+    );
+    session.nodes[0]
+        .gpus
+        .iter_mut()
+        .for_each(|gpu| (gpu.model, gpu.memory_mib) = ("NVIDIA H100 80GB HBM3".to_owned(), 81_559));
+    // Llama 3 70B.
+    session.model = Some(ModelFacts::from_config(&json!({
+        "hidden_size": 8192, "num_hidden_layers": 80, "num_attention_heads": 64, "num_key_value_heads": 8,
+        "intermediate_size": 28_672, "vocab_size": 128_256, "hidden_act": "silu",
+    })));
+    session
+}
+
+#[test]
+fn the_roofline_bounds_a_target_and_weights_that_cannot_fit_cost_no_boot() {
+    let settings =
+        ["variants=[{name: one, add: -tp 1}, {name: narrow, add: -tp 1 --quantization fp8}]", "objective.target=5000"];
+    let report = vllm(&settings).run(|_| Boot::serves(1000.0));
+    // 2 × 3.35 TB/s / (139.0 GB / 64 + 327,680 B × 1,100)
+    assert_eq!(
+        (report.roofline.ceiling.map(f64::round), report.roofline.reached_pct.map(f64::round)),
+        (Some(2646.0), Some(38.0))
+    );
+    assert!(report.warnings.iter().any(|warning| warning.contains("target is out of reach")));
+    let outcomes: Vec<_> =
+        report.variants.iter().map(|entry| (entry.outcome, entry.failure_class, entry.job.is_some())).collect();
+    assert_eq!(outcomes, [(Outcome::Failed, Some(FailureClass::OutOfMemory), false), (Outcome::Measured, None, true)]);
+    assert!(session("", &[]).run(world(&[])).roofline.unknown.unwrap().contains("config.json"));
+}
+
+#[test]
+fn time_in_one_kind_of_kernel_moves_its_ideas_forward() {
+    let first_trial_of = |idea: &str, kind: KernelKind, seed: u64| {
+        let mut session = vllm(&[&format!("seed={seed}"), "budget.trials=12", "sweep=false", "profile=true"]);
+        session.shares = vec![Share { kind, share_pct: 42.0 }];
+        let report = session.run(|_| Boot::serves(1000.0));
+        assert_eq!(booted(&report, Phase::Profile), ["profile"]);
+        let trials = report.evidence.jobs.iter().filter(|job| job.phase == Phase::Explore);
+        trials.take_while(|job| !job.reason.contains(idea)).count()
+    };
+    let waits = [KernelKind::Collectives, KernelKind::Other]
+        .map(|kind| (1..=3).map(|seed| first_trial_of("nccl-symmetric-memory", kind, seed)).sum::<usize>());
+    assert!(waits[0] < waits[1], "{waits:?}");
+}
