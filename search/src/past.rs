@@ -11,7 +11,7 @@ const LEAST_DOUBT: f64 = 0.1;
 /// The past is dropped while it mispredicts our own points by more than this share of their spread.
 const MOST_MISFIT: f64 = 0.6;
 
-/// Two points fit any line, so until there is a third the past is taken as it is.
+/// Two points fit any line, so until there is a third the past is taken as it is, unless a replay has fallen far short.
 const FEWEST_TO_JUDGE: usize = 3;
 
 fn mean(values: impl Iterator<Item = f64>) -> f64 {
@@ -26,7 +26,12 @@ fn spread(observations: &[Observation]) -> f64 {
 
 /// The past's observations on our own scale, each as doubtful as the past has proved. Empty if it misleads.
 pub(crate) fn borrow(space: &Space, past: &[Observation], own: &[Observation], rng: &mut impl Rng) -> Vec<Observation> {
-    if past.len() < 2 {
+    let falls_short = |seen: &Observation| {
+        past.iter().any(|earlier| {
+            earlier.point == seen.point && earlier.value.mean > 0.0 && seen.value.mean < earlier.value.mean / 2.0
+        })
+    };
+    if past.len() < 2 || own.len() < FEWEST_TO_JUDGE && own.iter().any(falls_short) {
         return Vec::new();
     }
     let (mut slope, mut offset, mut doubt) = (1.0, 0.0, LEAST_DOUBT * spread(past));
@@ -50,4 +55,41 @@ pub(crate) fn borrow(space: &Space, past: &[Observation], own: &[Observation], r
         value: Normal { mean: offset + slope * value.mean, sd: value.sd.hypot(doubt) },
     };
     unrepeated.map(rescaled).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::{Knob, Risks};
+
+    #[test]
+    fn a_past_that_predicts_is_rescaled_and_one_that_does_not_is_dropped() {
+        let numbers = (0..10).map(|choice| Some(f64::from(choice))).collect();
+        let space =
+            Space { knobs: vec![Knob { numbers, start: 0, hope: 0.0, risk: Risks { alone: 0.1, with_another: 0.1 } }] };
+        let line = |choices: &[usize], slope: f64| -> Vec<Observation> {
+            choices
+                .iter()
+                .map(|&choice| Observation {
+                    point: vec![choice],
+                    value: Normal { mean: slope * choice as f64, sd: 0.01 },
+                })
+                .collect()
+        };
+        let borrowed = |own: &[usize], slope| {
+            borrow(
+                &space,
+                &line(&[0, 2, 4, 6, 9], 0.1),
+                &line(own, slope),
+                &mut rand_chacha::ChaCha8Rng::seed_from_u64(1),
+            )
+        };
+        assert!((borrowed(&[0, 4, 9], 0.15)[1].value.mean - 0.9).abs() < 0.03);
+        assert_eq!(
+            [borrowed(&[0, 9], 0.1).len(), borrowed(&[0, 9], 0.0).len(), borrowed(&[0, 4, 9], -0.1).len()],
+            [3, 0, 0]
+        );
+    }
 }

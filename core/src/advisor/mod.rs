@@ -25,9 +25,16 @@ const MOST_PROPOSALS: usize = 4;
 #[schemars(rename = "AdvisorSettings")]
 pub struct Settings {
     /// For the whole session, questions and answers together.
+    #[serde(serialize_with = "as_text")]
     pub tokens: Count,
     /// The most for one question with its answer.
+    #[serde(serialize_with = "as_text")]
     pub context: Count,
+}
+
+/// A count is read from text, and the stored spec is read without a document's leniency.
+fn as_text<S: serde::Serializer>(count: &Count, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&count.0)
 }
 
 impl Default for Settings {

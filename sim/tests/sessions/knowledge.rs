@@ -81,15 +81,20 @@ fn the_roofline_bounds_a_target_and_weights_that_cannot_fit_cost_no_boot() {
 
 #[test]
 fn time_in_one_kind_of_kernel_moves_its_ideas_forward() {
-    let first_trial_of = |idea: &str, kind: KernelKind, seed: u64| {
-        let mut session = vllm(&[&format!("seed={seed}"), "budget.trials=12", "sweep=false", "profile=true"]);
+    let early_attention_ideas = |kind: KernelKind| {
+        let mut session = vllm(&["budget.trials=4", "sweep=false", "profile=true"]);
         session.shares = vec![Share { kind, share_pct: 42.0 }];
         let report = session.run(|_| Boot::serves(1000.0));
         assert_eq!(booted(&report, Phase::Profile), ["profile"]);
-        let trials = report.evidence.jobs.iter().filter(|job| job.phase == Phase::Explore);
-        trials.take_while(|job| !job.reason.contains(idea)).count()
+        let first = &report.evidence.jobs.iter().find(|job| job.phase == Phase::Explore).unwrap().reason;
+        let plays = session
+            .spec
+            .engine
+            .playbook
+            .iter()
+            .filter(|(_, play)| play.as_ref().unwrap().helps.contains(&KernelKind::Attention));
+        plays.filter(|(name, _)| first.contains(&format!(" {name}: "))).count()
     };
-    let waits = [KernelKind::Collectives, KernelKind::Other]
-        .map(|kind| (1..=3).map(|seed| first_trial_of("nccl-symmetric-memory", kind, seed)).sum::<usize>());
-    assert!(waits[0] < waits[1], "{waits:?}");
+    let counts = [KernelKind::Attention, KernelKind::Idle].map(early_attention_ideas);
+    assert!(counts[0] > counts[1], "{counts:?}");
 }
