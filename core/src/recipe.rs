@@ -86,8 +86,8 @@ pub struct Cookbook {
 }
 
 impl Key {
-    /// As far as it is known before any node has been seen.
-    pub fn of(spec: &Spec) -> Self {
+    /// As far as the spec tells it.
+    pub(crate) fn of(spec: &Spec) -> Self {
         let argv = &spec.baseline.argv;
         // An engine that is not described has no known model flag, and the words before its flags stand in.
         let program = || {
@@ -110,18 +110,23 @@ impl Key {
         }
     }
 
-    /// Higher is nearer. `None` if one has nothing to teach the other.
-    pub fn nearness(&self, other: &Self) -> Option<[bool; 4]> {
-        let is_kin =
-            self.model == other.model || self.architecture.is_some() && self.architecture == other.architecture;
-        (is_kin && self.engine == other.engine && self.metric == other.metric).then(|| {
+    /// The items whose keys have something to teach this one, the nearest first and otherwise in their order.
+    pub fn nearest<'k, T>(&self, items: impl IntoIterator<Item = (&'k Self, T)>) -> Vec<T> {
+        let is_kin = |other: &Self| {
+            let is_alike =
+                self.model == other.model || self.architecture.is_some() && self.architecture == other.architecture;
+            is_alike && self.engine == other.engine && self.metric == other.metric
+        };
+        let mut kin: Vec<_> = items.into_iter().filter(|(other, _)| is_kin(other)).collect();
+        kin.sort_by_key(|(other, _)| {
             [
-                self.model == other.model,
-                self.hardware == other.hardware,
-                self.workload == other.workload,
-                self.gpus == other.gpus,
+                self.model != other.model,
+                self.hardware != other.hardware,
+                self.workload != other.workload,
+                self.gpus != other.gpus,
             ]
-        })
+        });
+        kin.into_iter().map(|(_, item)| item).collect()
     }
 }
 

@@ -105,20 +105,20 @@ CREATE TABLE attempts (
 ) STRICT;
 
 CREATE TABLE recipes (
-    id       TEXT PRIMARY KEY,
-    engine   TEXT NOT NULL,
-    metric   TEXT NOT NULL,
-    model    TEXT NOT NULL,
-    workload TEXT NOT NULL,
-    -- Equal for recipes of which a session needs only one.
-    lesson   TEXT NOT NULL,
-    has_win  INTEGER NOT NULL,
+    -- In the order of arrival, since an imported id or date can say anything.
+    number     INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    engine     TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    -- A profile and a search of the same thing teach different lessons, so neither hides the other.
+    is_profile INTEGER NOT NULL,
+    has_win    INTEGER NOT NULL,
     -- For searching.
-    words    TEXT NOT NULL,
-    recipe   TEXT NOT NULL
+    words      TEXT NOT NULL,
+    recipe     TEXT NOT NULL
 ) STRICT;
 
-CREATE INDEX recipes_by_lesson ON recipes (engine, metric, lesson, has_win, id, model, workload);
+CREATE INDEX recipes_by_key ON recipes (engine, key, is_profile, has_win);
 
 -- Webhooks that are owed.
 CREATE TABLE deliveries (

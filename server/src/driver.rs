@@ -12,7 +12,7 @@ use uuid::Uuid;
 use warmlap_core::advisor::Question;
 use warmlap_core::api::Summary;
 use warmlap_core::history::History;
-use warmlap_core::planner::{self, Step, Stop, StopReason};
+use warmlap_core::planner::{self, Situation, Step, Stop, StopReason};
 use warmlap_core::recipe::Recipe;
 use warmlap_core::report::Report;
 use warmlap_core::schedule::Need;
@@ -91,6 +91,12 @@ impl Pass<'_> {
             self.publish();
             // The report waits for the engine to be down, so that a finished session has nothing running.
             return if self.session.open().next().is_none() { self.finish(stop).await } else { Ok(Flow::Wait) };
+        }
+        if self.session.spec.awaits_recipes
+            && let Some(Some(key)) =
+                self.aside(|session| Situation::new(&session.spec, &session.history).recipes_due()).await?
+        {
+            return Ok(app.store.give_recipes(id, &key).await.map(|()| Flow::Reload)?);
         }
         loop {
             match self.plan().await? {

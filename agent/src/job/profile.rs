@@ -108,7 +108,14 @@ impl Run<'_> {
     pub(super) async fn sum_up_traces(&mut self) -> Result<(), Failure> {
         self.stages.enter(Stage::Profile)("reading the traces".to_owned());
         let (mut tally, mut names) = (Tally::default(), Vec::new());
-        for (path, _) in self.traces_written().into_iter().take(MOST_TRACES as usize) {
+        let written = self.traces_written();
+        if written.len() > MOST_TRACES as usize {
+            self.warn(format!(
+                "the engine wrote {} traces, and only {MOST_TRACES} are kept and summed up",
+                written.len()
+            ));
+        }
+        for (path, _) in written.into_iter().take(MOST_TRACES as usize) {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let Some(trace) = self.block.agent.as_job(|| File::open(&path).ok()) else { continue };
             let kept = self.block.logs.join(JobFile::Trace(names.len() as u32).name(self.job.number));

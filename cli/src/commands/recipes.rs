@@ -121,7 +121,13 @@ fn findings(recipe: &Recipe) -> String {
             shorten(finding.reason.as_deref().unwrap_or_default(), 80),
         ]);
     }
-    format!("{}\n{rows}", table(std::slice::from_ref(recipe)))
+    let shares: Vec<String> = recipe.profile.iter().map(ToString::to_string).collect();
+    let parts = [
+        Some(table(std::slice::from_ref(recipe))),
+        (!recipe.findings.is_empty()).then(|| rows.to_string()),
+        (!shares.is_empty()).then(|| format!("GPU time: {}", shares.join(", "))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 impl Recipes {
@@ -155,7 +161,8 @@ impl Recipes {
                     bad_input(format!("{} is not a file of `warmlap recipes export`: {error}", file.display()))
                 })?;
                 let (given, mut added) = (recipes.len(), 0);
-                for recipe in recipes {
+                // The oldest first, since the last to arrive counts as the latest.
+                for recipe in recipes.into_iter().rev() {
                     added += shelf.import(recipe).await?;
                 }
                 self.output.print(&Imported { added }, |_| format!("added {added} of {}", count(given, "recipe")))

@@ -56,6 +56,7 @@ fn every_example_is_a_valid_spec_without_warnings() {
         .unwrap()
         .flatten()
         .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "yaml"))
         .collect();
     assert!(examples.len() >= 2);
     for path in examples {

@@ -40,6 +40,17 @@ fn a_recipe_travels_as_a_file_and_is_replayed_and_judged_afresh() {
     );
     assert_eq!(second.tune(json!({"recipes": false})).run().json(0)["variants"], json!([]));
 
+    // Neither newer recipes of other models nor one that sorts last by id hides the nearest.
+    let mut decoys = vec![serde_json::from_str::<Value>(&file).unwrap()["recipes"][0].clone(); 9];
+    for (index, decoy) in decoys.iter_mut().enumerate() {
+        (decoy["id"], decoy["findings"][0]["edits"][0]["add"]) = (json!(format!("zz{index}")), json!(["--eager"]));
+        decoy["key"][if index % 2 == 0 { "model" } else { "hardware" }] = json!(format!("other{index}"));
+    }
+    second.write("decoys.json", json!({"recipes": decoys}).to_string());
+    second.warmlap(&["recipes", "import", "decoys.json", "--json", "--data-dir", "data"]).run().json(0);
+    let report = second.tune(slow(&second, json!({"budget": {"trials": 2}}))).run().json(0);
+    assert_eq!(variant(&report, "recipe: --token-ms 1")["replay"], "reproduced");
+
     let fleet = Fleet::start(second);
     assert_eq!(fleet.cli(&["recipes", "import", "recipes.json", "--json"]).run().json(0)["added"], 1);
     assert_eq!(fleet.get("/recipes?q=SIM")["items"][0]["findings"][0]["kind"], "win");
@@ -67,10 +78,10 @@ fn adding(settings: &[(&str, &str)]) -> String {
 #[test]
 fn an_advisors_proposals_are_bounded_gated_and_credited_and_its_silence_stalls_nothing() {
     let scratch = Scratch::new();
-    let first = adding(&[("--token-ms", "1"), ("--dummy-weights", ""), ("--record", "/tmp/x"), ("--kv-dtype", "int2")]);
+    let first = adding(&[("--token-ms", "1"), ("--dummy-weights", ""), ("--record", "1"), ("--kv-dtype", "int2")]);
     let (url, questions) =
         advisor(vec![format!("<think>{{}}</think>```json\n{first}\n```"), "Sorry, I cannot.".to_owned()]);
-    let mut tune = scratch.tune(slow(&scratch, json!({"advisor": true})));
+    let mut tune = scratch.tune(slow(&scratch, json!({"advisor": true, "env": {"ANY_NAME": "sk-private-too"}})));
     tune.run().assert_fails(2, "--advisor-url");
     let report = tune.args(["--advisor-url", &url, "--advisor-timeout", "2s"]).run().json(0);
 
@@ -79,7 +90,9 @@ fn an_advisors_proposals_are_bounded_gated_and_credited_and_its_silence_stalls_n
         ["validated_win", "advisor", "a hunch"]
     );
     assert_eq!(variant(&report, "advisor: --kv-dtype int2")["outcome"], "accuracy_rejected");
-    ["fakes speed", "no plain word"].iter().for_each(|cause| assert_mentions(&report["advisor"][0]["refused"], cause));
+    ["--dummy-weights", "--record is no tuning setting"]
+        .iter()
+        .for_each(|cause| assert_mentions(&report["advisor"][0]["refused"], cause));
     ["not the JSON", "did not answer"].iter().for_each(|cause| assert_mentions(&report["warnings"], cause));
     let questions = json!(*questions.lock().unwrap());
     ["Milliseconds per output token", "accuracy_rejected", "wise"]
@@ -151,10 +164,9 @@ fn a_profile_has_shares_shapes_and_traces_and_no_throughput() {
         json!(["completed", null, 1])
     );
     assert_eq!(profile["kernels"][1]["shapes"], json!(["[[8,4096],[4096,4096]]"]));
-    assert_mentions(
-        &fleet.cli(&["report", &id]).run().stdout.into(),
-        "42% collectives, 30% gemm, 18% attention, 10% idle",
-    );
+    for command in [&["report", &id][..], &["report", &id, "--format", "markdown"], &["recipes", "show", &id]] {
+        assert_mentions(&fleet.cli(command).run().stdout.into(), "42% collectives, 30% gemm, 18% attention, 10% idle");
+    }
     let mut trace = Vec::new();
     std::io::copy(
         &mut fleet.connect(&fleet.admin, &format!("GET /api/v1/sessions/{id}/jobs/2/traces/0"), ""),

@@ -4,174 +4,142 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::names::Name;
+use crate::engine::Flag;
 use crate::launch::{Dialect, Edit, Launch};
 use crate::planner::Situation;
-use crate::spec::Spec;
-
-/// In a name, these speak of code, files, other models, the network or access.
-const OUT_OF_BOUNDS: &[&str] = &[
-    "adapter",
-    "adapters",
-    "agent",
-    "allow",
-    "allowed",
-    "auth",
-    "class",
-    "cls",
-    "code",
-    "connector",
-    "cors",
-    "default",
-    "dir",
-    "directory",
-    "docker",
-    "download",
-    "dump",
-    "endpoint",
-    "exec",
-    "extension",
-    "file",
-    "files",
-    "fim",
-    "folder",
-    "hf",
-    "home",
-    "image",
-    "lib",
-    "library",
-    "load",
-    "loader",
-    "log",
-    "lora",
-    "mcp",
-    "middleware",
-    "mmproj",
-    "model",
-    "models",
-    "module",
-    "override",
-    "overrides",
-    "path",
-    "paths",
-    "plugin",
-    "plugins",
-    "preload",
-    "proxy",
-    "remote",
-    "repo",
-    "revision",
-    "template",
-    "tokenizer",
-    "tools",
-];
-
-/// These are out of bounds even with a number for a value.
-const NEVER: &[&str] = &[
-    "addr", "address", "api_key", "devices", "host", "ip", "password", "port", "rpc", "secret", "ssl", "trust", "uri",
-    "url", "insecure", "dev",
-];
+use crate::spec::{Spec, check_gpus};
 
 pub struct Guard<'a> {
     spec: &'a Spec,
     /// What the installed engine's help lists, if only those flags will do.
     listed: Option<BTreeSet<String>>,
-    variables: BTreeSet<String>,
+    /// The flags and variables that the playbook or the space sets, which are tuning whatever their names.
+    tuned_flags: BTreeSet<String>,
+    tuned_variables: BTreeSet<String>,
     prefixes: &'a [String],
+    /// Why the baseline failed. A flag that this names may be removed.
+    complaint: String,
 }
 
 fn is_number(text: &str) -> bool {
     text.split(',').all(|part| crate::spec::number_of(part).is_some())
 }
 
-fn check_name(name: &str, has_only_numbers: bool) -> Result<(), String> {
-    let words = format!("_{}_", name.to_lowercase().replace(['-', '.'], "_"));
-    let mut barred = NEVER.iter().chain(OUT_OF_BOUNDS.iter().filter(|_| !has_only_numbers));
-    match barred.any(|word| words.contains(&format!("_{word}_"))) || words.ends_with("_token_") {
-        true => Err(format!("{name} is no tuning setting")),
-        false => Ok(()),
-    }
+fn no_tuning(name: &str) -> String {
+    format!("{name} is no tuning setting")
 }
 
 /// A word, a number or a list of them. With a slash it could be a path, and with a dot a file, a module or a host.
 fn check_text(name: &str, text: &str) -> Result<(), String> {
     let is_word = text.len() <= 200 && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+,".contains(c));
-    check_name(name, is_number(text))?;
     if is_word || is_number(text) { Ok(()) } else { Err(format!("the value of {name} is no plain word or number")) }
 }
 
-fn check_json(name: &str, value: &Value) -> Result<(), String> {
-    match value {
-        Value::Object(entries) => {
-            check_name(name, false).and(entries.iter().try_for_each(|(key, item)| check_json(key, item)))
+/// A key within a tuning setting.
+fn check_key(key: &str, value: &Value) -> Result<(), String> {
+    let is_number = match value {
+        Value::Array(items) => return items.iter().try_for_each(|item| check_key(key, item)),
+        Value::Object(entries) => entries.iter().try_for_each(|(key, item)| check_key(key, item)).map(|()| false)?,
+        scalar => {
+            let text = crate::document::plain_text(scalar);
+            check_text(key, &text).map(|()| is_number(&text))?
         }
-        Value::Array(items) => items.iter().try_for_each(|item| check_json(name, item)),
-        scalar => check_text(name, &crate::document::plain_text(scalar)),
-    }
+    };
+    if Name::of([key]).is_harmless(is_number) { Ok(()) } else { Err(no_tuning(key)) }
 }
 
 impl<'a> Guard<'a> {
     /// Any flag that the engine's description knows, and any variable of the engine's own.
     pub fn for_recipes(spec: &'a Spec) -> Self {
-        let playbook = spec.engine.playbook.values().flatten().flat_map(|idea| idea.env.keys());
-        let own = spec.ideas.iter().filter(|idea| idea.position.is_some()).flat_map(|idea| idea.edit.env.keys());
+        let playbook = || spec.engine.playbook.values().flatten();
+        let space = || spec.ideas.iter().filter(|idea| idea.position.is_some()).map(|idea| &idea.edit);
+        let tokens = playbook()
+            .flat_map(|idea| idea.add.iter().cloned().map(String::from).chain(idea.remove.clone()))
+            .chain(space().flat_map(|edit| [&edit.add[..], &edit.remove].concat()));
+        let flags = tokens.filter(|token| token.starts_with('-')).map(|flag| spec.engine.flag_name(&flag));
+        let variables = playbook()
+            .flat_map(|idea| idea.env.keys().chain(&idea.unset))
+            .chain(space().flat_map(|edit| edit.env.keys()));
         Self {
             spec,
             listed: None,
-            variables: playbook.chain(own).cloned().collect(),
+            tuned_flags: flags.collect(),
+            tuned_variables: variables.cloned().collect(),
             prefixes: &spec.engine.env_prefixes,
+            complaint: String::new(),
         }
     }
 
     /// Only the flags in the installed engine's help, and the variables of the playbook and the space.
     pub fn for_advisor(situation: &Situation<'a>) -> Self {
         let probe = situation.probe_of(&situation.spec.baseline).and_then(|result| result.probe.as_ref());
+        let failure = situation.trials.first().and_then(|baseline| baseline.assessment.failure.as_ref());
         Self {
             listed: Some(probe.and_then(|probe| probe.flags.clone()).unwrap_or_default()),
             prefixes: &[],
+            complaint: failure.map(|failure| failure.cause.clone()).unwrap_or_default(),
             ..Self::for_recipes(situation.spec)
         }
     }
 
     pub(super) fn variables(&self) -> impl Iterator<Item = &String> {
-        self.variables.iter()
+        self.tuned_variables.iter()
     }
 
     /// The listed flags that some value could make acceptable.
     pub(super) fn flags(&self) -> impl Iterator<Item = &String> {
-        let takes_numbers = |flag: &str| self.spec.engine.resolve(flag).is_some_and(|(known, _)| known.takes_numbers());
-        self.listed.iter().flatten().filter(move |flag| {
-            flag.starts_with("--") && *flag != "--help" && self.check_flag(flag, takes_numbers(flag)).is_ok()
-        })
+        self.listed.iter().flatten().filter(|flag| flag.starts_with("--") && self.check_flag(flag).is_ok())
     }
 
-    fn check_flag(&self, spelling: &str, has_only_numbers: bool) -> Result<(), String> {
+    pub(super) fn may_remove(&self, spelling: &str) -> bool {
+        let is_blamed =
+            self.complaint.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).any(|word| word == spelling);
+        let is_unknown = self.spec.engine.resolve(spelling).is_none();
+        self.check_flag(spelling).is_ok() || is_blamed && (is_unknown || self.name(spelling).is_harmless(true))
+    }
+
+    fn known(&self, spelling: &str) -> Option<&Flag> {
+        self.spec.engine.resolve(spelling).map(|(flag, _)| flag)
+    }
+
+    fn name(&self, spelling: &str) -> Name {
+        Name::of(self.known(spelling).iter().flat_map(|flag| &flag.spellings).map(String::as_str).chain([spelling]))
+    }
+
+    fn check_flag(&self, spelling: &str) -> Result<(), String> {
         let (engine, roles) = (&self.spec.engine, &self.spec.engine.roles);
+        let (own, name) = (engine.flag_name(spelling), self.name(spelling));
         let mut reserved = roles
             .set_by_job()
             .chain(&roles.model)
             .chain(&roles.api_key)
             .chain(&roles.path_prefix)
             .chain(&engine.config.flag);
-        if reserved.any(|flag| engine.flag_name(flag) == engine.flag_name(spelling)) {
-            return Err(format!("{spelling} is no tuning setting"));
+        // What the proposal gives for a value says nothing: a file can be called `1`.
+        let is_number = self.known(spelling).is_some_and(Flag::takes_numbers);
+        let is_tuning = is_number || name.speaks_of_tuning() || self.tuned_flags.contains(&own);
+        let is_switch = self.known(spelling).is_some_and(Flag::is_switch);
+        let is_harmless = name.is_harmless(is_number || is_switch && self.tuned_flags.contains(&own));
+        match is_tuning && is_harmless && reserved.all(|flag| engine.flag_name(flag) != own) {
+            true => Ok(()),
+            false => Err(no_tuning(spelling)),
         }
-        // A short alias or an abbreviation hides what a flag is for.
-        let known = engine.resolve(spelling).map(|(flag, _)| flag);
-        known
-            .iter()
-            .flat_map(|flag| &flag.spellings)
-            .map(String::as_str)
-            .chain([spelling])
-            .try_for_each(|name| check_name(name, has_only_numbers))
     }
 
-    pub fn check(&self, edit: &Edit) -> Result<(), String> {
-        let engine = &self.spec.engine;
-        if !edit.is_portable() {
-            return Err("it needs a command, an image or a file".to_owned());
+    fn check_variable(&self, variable: &str) -> Result<(), String> {
+        let (name, is_tuned) = (Name::of([variable]), self.tuned_variables.contains(variable));
+        let is_engines = self.prefixes.iter().any(|prefix| variable.starts_with(prefix));
+        match (is_tuned || is_engines && name.speaks_of_tuning()) && name.is_harmless(is_tuned) {
+            true => Ok(()),
+            false => Err(format!("{variable} is no tuning variable that warmlap knows")),
         }
+    }
+
+    fn check_added(&self, tokens: &[String]) -> Result<(), String> {
+        let engine = &self.spec.engine;
         let head = engine.head(&self.spec.baseline.argv);
-        for arg in Dialect::new(engine).args(&Launch { argv: [head, &edit.add].concat(), ..Launch::default() }) {
+        for arg in Dialect::new(engine).args(&Launch { argv: [head, tokens].concat(), ..Launch::default() }) {
             let is_known = match &self.listed {
                 Some(listed) => {
                     listed.contains(&engine.normalise(&arg.spelling))
@@ -185,27 +153,41 @@ impl<'a> Guard<'a> {
                     arg.values.first().filter(|_| arg.is_positional()).unwrap_or(&arg.spelling)
                 ));
             }
-            self.check_flag(
-                &arg.spelling,
-                arg.key.is_none() && !arg.values.is_empty() && arg.values.iter().all(|value| is_number(value)),
-            )?;
-            let name = arg.key.as_ref().unwrap_or(&arg.spelling);
+            self.check_flag(&arg.spelling)?;
             for value in &arg.values {
                 let json = serde_json::from_str(value).ok().filter(|json: &Value| json.is_object() || json.is_array());
-                json.map_or_else(|| check_text(name, value), |json| check_json(name, &json))?;
+                match (&arg.key, json) {
+                    (Some(key), json) => check_key(key, &json.unwrap_or_else(|| value.as_str().into()))?,
+                    (None, Some(json)) => check_key(&arg.spelling, &json)?,
+                    (None, None) if self.name(&arg.spelling).is_of_a_config() && !is_number(value) => {
+                        return Err(format!("the value of {} is not JSON", arg.spelling));
+                    }
+                    (None, None) => check_text(&arg.spelling, value)?,
+                }
             }
         }
-        let is_tuning = |name: &String| {
-            self.variables.contains(name) || self.prefixes.iter().any(|prefix| name.starts_with(prefix))
-        };
-        if let Some(name) = edit.env.keys().chain(&edit.unset).find(|name| !is_tuning(name)) {
-            return Err(format!("{name} is no tuning variable that warmlap knows"));
+        Ok(())
+    }
+
+    pub fn check(&self, edit: &Edit) -> Result<(), String> {
+        if !edit.is_portable() {
+            return Err("it needs a command, an image or a file".to_owned());
         }
-        edit.env.iter().try_for_each(|(name, value)| {
-            check_text(name, value).and(check_name(name, self.variables.contains(name)))
-        })?;
-        edit.config.iter().try_for_each(|(key, value)| check_json(key, value))?;
-        edit.remove.iter().try_for_each(|flag| self.check_flag(flag, true))
+        self.check_added(&edit.add)?;
+        edit.remove.iter().find(|flag| !self.may_remove(flag)).map_or(Ok(()), |flag| Err(no_tuning(flag)))?;
+        edit.env.keys().chain(&edit.unset).try_for_each(|name| self.check_variable(name))?;
+        edit.env.iter().try_for_each(|(name, value)| check_text(name, value))?;
+        for (key, value) in &edit.config {
+            let is_tuned = self.spec.engine.playbook.values().flatten().any(|idea| idea.config.contains_key(key));
+            if !is_tuned && !Name::of([key.as_str()]).speaks_of_tuning() {
+                return Err(no_tuning(key));
+            }
+            check_key(key, value)?;
+        }
+        let dialect = Dialect::new(&self.spec.engine);
+        // An edit that cannot be applied is refused later, with a better reason.
+        let edited = dialect.apply(edit, &self.spec.baseline).ok();
+        edited.map_or(Ok(()), |edited| check_gpus(dialect, &edited.launch, self.spec.gpus))
     }
 }
 
@@ -246,9 +228,29 @@ mod tests {
             "env: {VLLM_PLUGINS: x}",
             "env: {VLLM_ALLOW_RUNTIME_LORA_UPDATING: '1'}",
             "image: other",
+            "add: [--tool-server, demo]",
+            "add: [--uds, socket]",
+            "add: [--logits-processors, evil]",
+            "add: [--chat-template, '1']",
+            r#"add: [--kv-transfer-config, '{"kv_role": "kv_both"}']"#,
+            "add: [--compilation-config, file]",
+            "remove: [--middleware]",
+            "remove: [--revision]",
+            "unset: [VLLM_API_KEY]",
+            "env: {VLLM_CACHE_ROOT: here}",
+            "env: {VLLM_SERVER_DEV_MODE: '1'}",
+            "instances: 100000",
         ] {
             assert!(!passes("vllm serve M", edit), "{edit}");
         }
-        assert!(passes("llama-server -m M", "add: [-fa, 'on']") && !passes("llama-server -m M", "add: [-md, other]"));
+        assert!(passes("llama-server -m M", "add: [-fa, 'on']"));
+        for edit in ["add: [-md, other]", "add: [-lcd, written]", "add: [--control-vector, x]"] {
+            assert!(!passes("llama-server -m M", edit), "{edit}");
+        }
+        for edit in
+            ["add: [--enable-custom-logit-processor]", "add: [--delete-ckpt-after-loading]", "add: [--sidecar, x]"]
+        {
+            assert!(!passes("sglang serve --model-path M", edit), "{edit}");
+        }
     }
 }

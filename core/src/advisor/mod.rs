@@ -1,6 +1,7 @@
 //! A language model's part: what it is asked, and what may come of its answer. The server makes the call.
 
 mod guard;
+mod names;
 mod question;
 
 use schemars::JsonSchema;

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Guard, MOST_PROPOSALS};
 use crate::history::History;
+use crate::launch::Secrets;
 use crate::planner::{Situation, Trial};
 use crate::spec::Spec;
 use crate::text::{count, shorten};
@@ -91,6 +92,19 @@ fn result_line(situation: &Situation<'_>, trial: &Trial<'_>) -> String {
     )
 }
 
+/// The advisor is a third party, and a key can have any name: of variables it sees only the tuning ones' values, and numbers.
+fn withheld(situation: &Situation<'_>, guard: &Guard<'_>) -> Secrets {
+    let mut secrets = situation.secrets().clone();
+    let edits = situation.ideas().iter().flat_map(|idea| idea.edits());
+    for (name, value) in edits.flat_map(|edit| &edit.env).chain(&situation.spec.baseline.env) {
+        let is_small_number = value.len() < 8 && value.parse::<f64>().is_ok();
+        if !is_small_number && guard.variables().all(|tuning| tuning != name) {
+            secrets.insert(value);
+        }
+    }
+    secrets
+}
+
 impl Question {
     /// `None` unless one is due.
     pub fn of(spec: &Spec, history: &History) -> Option<Self> {
@@ -100,6 +114,7 @@ impl Question {
         let (guard, node) = (Guard::for_advisor(&situation), situation.node()?);
         let room = ((most_tokens - answer_tokens) as usize * CHARS_PER_TOKEN).saturating_sub(ROLE.len());
 
+        let secrets = withheld(&situation, &guard);
         let memory =
             node.gpus.first().map(|gpu| format!(", {} of {} MiB", count(node.gpus.len(), "GPU"), gpu.memory_mib));
         let refused = history.consultations.last().iter().flat_map(|last| &last.refused).cloned().collect::<Vec<_>>();
@@ -115,7 +130,7 @@ impl Question {
                 spec.objective.metric.name(),
                 json!(spec.objective.slo)
             ),
-            format!("Baseline: {}", situation.secrets().mask_launch(&spec.baseline).print().command),
+            format!("Baseline: {}", secrets.mask_launch(&spec.baseline).print().command),
             format!("GPU time: {}", if shares.is_empty() { "not profiled".to_owned() } else { shares.join(", ") }),
             format!("Variables: {}", guard.variables().cloned().collect::<Vec<_>>().join(" ")),
             format!("Refused last time: {}", refused.join("; ")),
@@ -124,14 +139,18 @@ impl Question {
                 trials.map(|trial| result_line(&situation, trial)).collect::<Vec<_>>().join("\n")
             ),
         ];
-        let facts = shorten(&situation.secrets().mask(&facts.join("\n")), room / 2);
+        let facts = shorten(&secrets.mask(&facts.join("\n")), room / 2);
         let help = situation
             .probe_of(&spec.baseline)
             .and_then(|result| result.probe.as_ref()?.help.as_deref())
             .unwrap_or_default();
         let prompt = format!("Flags:\n{}\n\n{facts}", condensed(help, &guard, room.saturating_sub(facts.len() + 10)));
 
-        let flags = situation.dialect().args(&spec.baseline).into_iter().filter(|arg| !arg.is_positional());
+        let flags = situation
+            .dialect()
+            .args(&spec.baseline)
+            .into_iter()
+            .filter(|arg| !arg.is_positional() && guard.may_remove(&arg.spelling));
         let removable: Vec<String> =
             flags.map(|arg| arg.spelling).collect::<std::collections::BTreeSet<_>>().into_iter().collect();
         let request = json!({

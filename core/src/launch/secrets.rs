@@ -34,6 +34,14 @@ fn is_secret(name: &str, value: &str) -> bool {
     is_named && !is_of_a_model && !is_setting
 }
 
+/// The password of each `scheme://user:password@host` in a text.
+fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|rest| {
+        let authority = rest.split(['/', '?', '#', ' ', '"', '\'']).next()?;
+        authority.rsplit_once('@')?.0.split_once(':').map(|(_, password)| password)
+    })
+}
+
 impl Secrets {
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
@@ -65,6 +73,9 @@ impl Secrets {
             inner.collect_config(
                 &serde_json::from_str(&text[text.find('{').unwrap_or(text.len())..]).unwrap_or_default(),
             );
+            url_passwords(text)
+                .filter(|password| !password.starts_with('$'))
+                .for_each(|password| inner.insert(password));
             let assignments =
                 text.split_whitespace().filter_map(|word| word.split_once('=')).filter(|_| text.contains(' '));
             let assignments = assignments.map(|(name, value)| (name, value.trim_matches(['"', '\'', ';'])));
@@ -81,7 +92,9 @@ impl Secrets {
         for (key, value) in config.as_object().into_iter().flatten() {
             let texts =
                 value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
-            texts.filter(|text| is_secret(key, text)).for_each(|text| self.insert(text));
+            for text in texts {
+                url_passwords(text).chain(is_secret(key, text).then_some(text)).for_each(|secret| self.insert(secret));
+            }
             self.collect_config(value);
         }
     }
@@ -166,7 +179,7 @@ mod tests {
     #[test]
     fn finds_keys_within_json_shell_lines_and_nested_configs() {
         let mut launch = launch(
-            r#"TOKEN=bare-key vllm serve M --hf-overrides='{"a": {"api_key": "json-key", "eos_token": "</s>"}}' --x 'HF_TOKEN=line-key run'"#,
+            r#"TOKEN=bare-key HTTPS_PROXY=http://me:url-key@proxy:3128/a@b vllm serve M --hf-overrides='{"a": {"api_key": "json-key", "eos_token": "</s>"}}' --x 'HF_TOKEN=line-key run'"#,
         );
         launch
             .files
@@ -174,7 +187,10 @@ mod tests {
         let mut secrets = Secrets::default();
         secrets.collect(dialect("vllm"), &launch);
         let command = secrets.mask_launch(&launch).print().command;
-        assert!(!command.contains("-key") && command.contains("</s>"), "{command}");
+        assert!(
+            !command.contains("-key") && command.contains("</s>") && command.contains("me:***@proxy:3128/a@b"),
+            "{command}"
+        );
     }
 
     #[test]

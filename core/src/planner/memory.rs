@@ -26,16 +26,17 @@ impl<'a> Situation<'a> {
         }
     }
 
-    /// The nearest first. There are none before the probe, after which their order never changes.
+    /// What to find recipes for, once a node has told of the hardware and the model.
+    pub fn recipes_due(&self) -> Option<Key> {
+        (self.spec.awaits_recipes && self.node().is_some()).then(|| self.key())
+    }
+
+    /// The nearest first.
     fn recipes(&self) -> Vec<&'a Recipe> {
         if self.spec.recipes.is_empty() || self.node().is_none() {
             return Vec::new();
         }
-        let key = self.key();
-        let mut near: Vec<_> =
-            self.spec.recipes.iter().filter_map(|recipe| Some((key.nearness(&recipe.key)?, recipe))).collect();
-        near.sort_by_key(|(nearness, _)| std::cmp::Reverse(*nearness));
-        near.into_iter().map(|(_, recipe)| recipe).collect()
+        self.key().nearest(self.spec.recipes.iter().map(|recipe| (&recipe.key, recipe)))
     }
 
     fn remembered_wins(&self) -> impl Iterator<Item = (&'a Recipe, &'a Finding)> {
@@ -64,12 +65,25 @@ impl<'a> Situation<'a> {
         }
     }
 
+    /// Why each of the remembered wins that is out of bounds was left out.
+    pub fn refused_replays(&self) -> impl Iterator<Item = String> {
+        self.remembered_wins().filter(|(_, win)| self.ideas_for(&win.edits).is_none()).filter_map(|(recipe, win)| {
+            let guard = Guard::for_recipes(self.spec);
+            let why = win.edits.iter().find_map(|edit| guard.check(edit).err())?;
+            Some(format!(
+                "the win of recipe {} was not replayed: {why}; list it under `variants` if you trust it",
+                recipe.id
+            ))
+        })
+    }
+
     /// This session's ideas for a finding's edits, less those that the baseline has already.
     fn ideas_for(&self, edits: &[Edit]) -> Option<Vec<&Idea>> {
         let index_of = |edit| self.ideas().iter().position(|idea| idea.edits().eq([edit]));
         let mut indices = edits.iter().map(index_of).collect::<Option<Vec<usize>>>().filter(|all| !all.is_empty())?;
+        let baseline = self.trials.first().map(|baseline| &baseline.digest);
         indices.retain(|&index| {
-            self.singles()[index].digest != self.trials[0].digest || self.singles()[index].problem.is_some()
+            Some(&self.singles()[index].digest) != baseline || self.singles()[index].problem.is_some()
         });
         Some(indices.into_iter().map(|index| &self.ideas()[index]).collect())
     }
@@ -95,8 +109,10 @@ impl<'a> Situation<'a> {
         let label = |(proposal, _, win): (Proposal, _, &Finding)| {
             let trial: &Trial<'_> = self.trials.iter().skip(1).find(|trial| trial.digest == proposal.digest)?;
             let is_fit = trial.assessment.outcome == Outcome::Measured && !self.has_broken(trial);
-            // A win on an SLO may be a loss in speed, and then meeting the SLOs is all that it claims.
-            let bar = win.log_gain.filter(|&gain| gain > 0.0).map_or(f64::MIN, |gain| gain * SHARE_TO_REPRODUCE);
+            // If the baseline misses an SLO, then meeting them is all that a win needs, as in a validation.
+            let is_remedy = self.trials[0].assessment.outcome == Outcome::SloRejected;
+            let recorded = win.log_gain.unwrap_or_default();
+            let bar = if is_remedy { f64::MIN } else { (recorded * SHARE_TO_REPRODUCE).max(self.least_gain()) };
             let holds = is_fit && self.pooled_gain(trial).is_some_and(|(gain, _)| gain >= bar);
             Some((trial.name(), if holds { Replay::Reproduced } else { Replay::NotReproduced }))
         };

@@ -14,7 +14,7 @@ use crate::history::{Attempt, History, Purpose};
 use crate::job::JobResult;
 use crate::launch::{Configs, Dialect, Launch, Secrets};
 use crate::node::{ModelFacts, Node};
-use crate::spec::{Idea, Spec};
+use crate::spec::{Idea, NOTHING_TO_TRY, Spec};
 use crate::stats::mean;
 
 pub struct Situation<'a> {
@@ -96,12 +96,13 @@ impl<'a> Situation<'a> {
             || self.history.attempts.iter().flat_map(Attempt::results).any(|(_, result)| result.simulated)
     }
 
-    /// The spec's warnings, less those that reading its config files has settled.
+    /// The spec's warnings, less those that its config files or its recipes have settled.
     pub fn spec_warnings(&self) -> impl Iterator<Item = &'a String> {
         let is_settled = |warning: &str| {
-            self.configs.keys().any(|path| {
-                warning.contains(&format!("{path} is on the node")) || warning.contains(&format!("unless {path}"))
-            })
+            warning == NOTHING_TO_TRY && !self.ideas().is_empty()
+                || self.configs.keys().any(|path| {
+                    warning.contains(&format!("{path} is on the node")) || warning.contains(&format!("unless {path}"))
+                })
         };
         self.spec.warnings.iter().filter(move |warning| !is_settled(warning))
     }

@@ -104,8 +104,11 @@ impl KernelKind {
     pub fn of(name: &str) -> Self {
         // Template arguments name all sorts of things, so they count only if the function's own name tells nothing.
         let sign_in = |text: &str| {
-            let words = text.to_lowercase().replace("layout", " ").replace(['_', '-'], "").replace("gemma", " ");
-            Self::SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| words.contains(sign))).map(|(kind, _)| *kind)
+            let text = text.to_lowercase().replace("layout", " ").replace("gemma", " ");
+            let joined = text.replace(['_', '-'], "");
+            // A short sign could arise across the end of one word and the start of the next, as in `gemm_launch`.
+            let has = |sign: &&str| if sign.len() <= 4 { text.contains(sign) } else { joined.contains(sign) };
+            Self::SIGNS.iter().find(|(_, signs)| signs.iter().any(has)).map(|(kind, _)| *kind)
         };
         let own = sign_in(name.split('<').next().unwrap_or(name)).filter(|&kind| kind != Self::Gemm);
         own.or_else(|| sign_in(name)).unwrap_or(Self::Other)
@@ -126,6 +129,9 @@ mod tests {
             ("aiter::mla_a16w16_qh16", Attention),
             ("Cijk_Alik_Bljk_BBS_BH_MT256x256x64", Gemm),
             ("nvjet_tst_128x64_64x8_2x1_v_bz_TNT", Gemm),
+            ("_gemm_a8w8_blockscale_kernel", Gemm),
+            ("gemm_launch", Gemm),
+            ("flash_fwd_mla_combine_kernel", Attention),
             ("gemma_rms_norm_kernel", Other),
         ] {
             assert_eq!(KernelKind::of(name), kind, "{name}");

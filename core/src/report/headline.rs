@@ -62,7 +62,7 @@ impl Summary {
             budget: spec.budget.clone(),
             spent: Spent::of(history),
             labels: spec.labels.clone(),
-            warnings: spec.warnings.clone(),
+            warnings: situation.spec_warnings().cloned().collect(),
         })
     }
 }

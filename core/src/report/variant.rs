@@ -16,6 +16,7 @@ pub struct VariantStatus {
     pub settled: bool,
     /// Against the session's baseline. `no_candidate` means that the search saw no reason to validate it.
     pub verdict: Verdict,
+    /// Absent for a win, and until it is settled.
     pub verdict_reason: Option<VerdictReason>,
     pub gain_pct: Option<f64>,
     pub gain_ci95_pct: Option<[f64; 2]>,
@@ -30,7 +31,10 @@ impl VariantStatus {
         let validation = situation.validations.iter().find(|validation| validation.candidate == name);
         let ending = validation.and_then(|validation| validation.ending);
         let is_idle = || {
-            history.open().next().is_none() && !history.is_paused && planner::plan(spec, history, None) == Step::Wait
+            history.open().next().is_none()
+                && !history.is_paused
+                && situation.advice_due().is_none()
+                && planner::plan(spec, history, None) == Step::Wait
         };
         let is_out = !matches!(entry.outcome, Outcome::Measured | Outcome::Skipped);
         let settled = ending.is_some() || is_out || stop.is_some() || is_idle();
@@ -43,7 +47,7 @@ impl VariantStatus {
                         VerdictReason::NotEngaged
                     }
                     Outcome::Failed => VerdictReason::LaunchFailed,
-                    _ if !settled || stop.is_some_and(|stop| !stop.reason.is_orderly()) => VerdictReason::Stopped,
+                    _ if stop.is_some_and(|stop| !stop.reason.is_orderly()) => VerdictReason::Stopped,
                     _ if stop.is_some() && (validation.is_some() || entry.job.is_none()) => VerdictReason::NoBudget,
                     _ => VerdictReason::NoCandidate,
                 })
@@ -55,7 +59,7 @@ impl VariantStatus {
         Some(Self {
             settled,
             verdict: verdict_reason.map_or(Verdict::ValidatedWin, VerdictReason::verdict),
-            verdict_reason,
+            verdict_reason: verdict_reason.filter(|_| settled),
             gain_pct: judged.and_then(|validation| validation.log_gain()).map(percent),
             gain_ci95_pct: judged
                 .and_then(|validation| validation.estimate())

@@ -53,6 +53,7 @@ pub fn collect(
     let unprofiled =
         situation.profiled().and_then(|result| result.failure.as_ref()).filter(|_| !situation.trials.is_empty());
     warnings.extend(unprofiled.map(|failure| format!("the baseline could not be profiled: {}", failure.cause)));
+    warnings.extend(situation.refused_replays());
     let errors = situation.history.consultations.iter().filter_map(|consultation| consultation.error.as_ref());
     warnings.extend(errors.map(|error| format!("the advisor failed: {error}")));
     warnings.into_iter().collect()

@@ -1,7 +1,8 @@
 //! Reads `variants` and `space` into ideas, and checks each against the baseline.
 
+use super::checks::{NAME_RULE, is_name};
 use super::file::{SpecFile, TextOr, Tokens, VariantFile};
-use super::resolve::{NAME_RULE, check_image, is_name, read_command, read_expectations, read_files};
+use super::resolve::{check_image, read_command, read_expectations, read_files};
 use super::{BASELINE, Idea, Kind, Position, Source};
 use crate::document::{Problem, Within};
 use crate::engine::{Arity, Catalog, Facts, Repetition};

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod amend;
+mod checks;
 mod constraint;
 mod file;
 mod ideas;
@@ -19,6 +20,8 @@ use serde::{Deserialize, Serialize};
 pub use accuracy::AccuracyFile;
 pub use constraint::Constraint;
 pub use file::{SpecFile, TextOr, VariantFile};
+pub(crate) use ideas::check_gpus;
+pub(crate) use resolve::NOTHING_TO_TRY;
 pub use schema::schema_of;
 pub use settings::{Budget, Kind, Measuring, Mode, Objective, Replicas, Validation};
 pub(crate) use space::number_of;
@@ -60,8 +63,8 @@ pub struct Spec {
     pub ideas: Vec<Idea>,
     pub constraints: Vec<Constraint>,
     pub playbook: bool,
-    /// Whether it takes from earlier sessions, and the recipes that the server found for it.
-    pub uses_recipes: bool,
+    /// Whether the server has yet to look for `recipes`, which it does once.
+    pub awaits_recipes: bool,
     pub recipes: Vec<Recipe>,
     pub advisor: Option<advisor::Settings>,
     /// Whether it waits for more variants until a budget ends.

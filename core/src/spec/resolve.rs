@@ -6,20 +6,19 @@ use serde_json::{Value, json};
 
 use super::file::{SpecFile, TextOr, Tokens};
 use super::workload::MOST_STREAMS;
-use super::{Idea, Kind, Mode, Spec, Sweep, ideas};
+use super::{Kind, Mode, Spec, Sweep, ideas};
 use crate::accuracy::TaskName;
 use crate::advisor;
 use crate::document::{Document, Problem, Within};
-use crate::engine::{Catalog, Engine, Facts, Scope};
+use crate::engine::{Catalog, Engine, Facts};
 use crate::launch::{self, Container, Dialect, File, Launch, PORT, Unwrapped};
 use crate::node::GpuNeed;
 use crate::shell::{self, Command};
 use crate::text;
-use crate::workload::{Arrivals, Pace, Uploaded, Workload};
+use crate::workload::{Uploaded, Workload};
 
 const MOST_SWEEP_LEVELS: usize = 32;
-const MOST_SWEPT_VARIANTS: usize = 8;
-const MOST_CONSTRAINTS: usize = 64;
+pub(crate) const NOTHING_TO_TRY: &str = "the spec has nothing to try; add `variants` or a `space`";
 
 impl SpecFile {
     pub fn resolve(&self, catalog: &Catalog) -> Result<Spec, Problem> {
@@ -60,10 +59,7 @@ impl SpecFile {
             && listed.ideas.is_empty()
             && (!playbook || engine.playbook.is_empty())
         {
-            warnings.push(
-                "there is nothing to try, so only the baseline will be measured; add `variants` or a `space`"
-                    .to_owned(),
-            );
+            warnings.push(NOTHING_TO_TRY.to_owned());
         }
         if self.validation.replicas.0 == Some(1) {
             warnings.push(format!(
@@ -100,7 +96,7 @@ impl SpecFile {
                 .unwrap_or_else(|| text::base_name(model.as_ref().unwrap_or(&baseline.argv[0])).to_owned()),
             sweep: self.sweep(&workload).within("sweep")?,
             gpus: self.gpus,
-            uses_recipes: is_search && self.recipes.unwrap_or(true),
+            awaits_recipes: is_search && self.recipes.unwrap_or(true),
             recipes: Vec::new(),
             advisor: self.advisor().within("advisor")?,
             stay_open: self.stay_open,
@@ -180,7 +176,7 @@ impl SpecFile {
         }
     }
 
-    fn advisor(&self) -> Result<Option<advisor::Settings>, Problem> {
+    pub(super) fn advisor(&self) -> Result<Option<advisor::Settings>, Problem> {
         match &self.advisor {
             Some(TextOr::Structure(settings)) if settings.context.0.min(settings.tokens.0) < 2000 => {
                 Err(Problem::new("give at least 2000 for `tokens` and `context`"))
@@ -192,71 +188,6 @@ impl SpecFile {
             }
             _ => Ok(None),
         }
-    }
-
-    fn check_kind(&self) -> Result<(), Problem> {
-        let (kind, variants) = (self.kind, self.variants.len());
-        match kind {
-            Kind::Tune => Ok(()),
-            _ if self.stay_open || self.advisor().is_ok_and(|advisor| advisor.is_some()) => Err(Problem::new(format!(
-                "`{kind}` takes no further ideas; remove `advisor` and `stay_open`, or run `tune`"
-            ))),
-            // One spec serves both commands, and the profile is of its baseline.
-            Kind::Profile => Ok(()),
-            _ if self.profile => {
-                Err(Problem::at("profile", format!("`{kind}` does not profile; run `warmlap profile`")))
-            }
-            _ if !self.space.is_empty() => {
-                Err(Problem::at("space", format!("`{kind}` does not search; remove it, or run `tune`")))
-            }
-            _ if !self.constraints.is_empty() => {
-                Err(Problem::at("constraints", format!("`{kind}` does not search; remove them, or run `tune`")))
-            }
-            Kind::Compare if variants != 1 => Err(Problem::at(
-                "variants",
-                format!(
-                    "`compare` takes exactly one variant, and there are {variants}; give one, as in --variant \"--flag value\""
-                ),
-            )),
-            Kind::Sweep if variants > MOST_SWEPT_VARIANTS => Err(Problem::at(
-                "variants",
-                format!("`sweep` takes at most {MOST_SWEPT_VARIANTS} variants; list fewer"),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    /// A setting that nothing sets is most likely misspelt, and would make its rule hold or fail for ever.
-    fn check_constraints(
-        &self,
-        dialect: Dialect<'_>,
-        facts: Facts<'_>,
-        baseline: &Launch,
-        ideas: &[Idea],
-    ) -> Result<Vec<String>, Problem> {
-        if self.constraints.len() > MOST_CONSTRAINTS {
-            return Err(Problem::new(format!("give at most {MOST_CONSTRAINTS}")));
-        }
-        let edited = ideas
-            .iter()
-            .filter(|_| !self.constraints.is_empty())
-            .filter_map(|idea| dialect.apply(&idea.edit, baseline).ok());
-        let meanings: Vec<_> = [dialect.meaning(baseline)]
-            .into_iter()
-            .chain(edited.map(|edited| dialect.meaning(&edited.launch)))
-            .collect();
-        let scopes: Vec<Scope<'_>> = meanings.iter().map(|launch| Scope { launch, facts }).collect();
-        let mut warnings = Vec::new();
-        for constraint in &self.constraints {
-            let unset = constraint.settings().filter(|word| scopes.iter().all(|scope| scope.operand(word).is_none()));
-            warnings.extend(unset.map(|word| {
-                format!("neither the command nor any listed idea sets {word}, which `{constraint}` names")
-            }));
-            if !constraint.holds(&scopes[0]) {
-                warnings.push(format!("the command itself breaks `{constraint}`; an absent flag can be given a default, as in `--flag ?? 1`"));
-            }
-        }
-        Ok(warnings)
     }
 
     fn sweep(&self, workload: &Workload) -> Result<Option<Sweep>, Problem> {
@@ -286,65 +217,6 @@ impl SpecFile {
         }
         Ok(Some(Sweep { concurrency, is_requested: self.sweep.is_some() }))
     }
-
-    /// Whether the workload and the objective make sense together. Returns a warning if they barely do.
-    fn check_load(&self, workload: &Workload) -> Result<Option<String>, Problem> {
-        let (objective, Workload { requests, concurrency, .. }) = (&self.objective, workload);
-        let is_goodput = objective.metric.is_goodput();
-        let is_isolated = [Some(self.measurement.mode), self.validation.mode].contains(&Some(Mode::IsolatedServer));
-        match workload.pace() {
-            _ if is_goodput && !objective.slo.bounds_requests() => Err(Problem::at("objective.metric", "goodput needs an SLO on TTFT, TPOT or E2EL; add one")),
-            _ if workload.arrivals == Arrivals::Closed && requests < concurrency => {
-                Err(Problem::at("workload.requests", format!("{requests} cannot fill {concurrency} streams; give at least {concurrency}")))
-            }
-            Some(Pace::Auto) if is_isolated => Err(Problem::at("workload.rate", "auto needs several rounds on one boot; use warm_server, or give a rate")),
-            Some(Pace::Auto) if objective.slo.0.is_empty() => Err(Problem::at("workload.rate", "auto finds the highest rate that meets the SLOs; add objective.slo")),
-            Some(Pace::Auto) if objective.metric.is_latency() => {
-                Err(Problem::at("objective.metric", "with `rate: auto` each launch runs at its own rate, so latencies cannot be compared; choose a throughput"))
-            }
-            Some(Pace::PerSecond(_) | Pace::Trace(_)) if !objective.metric.is_latency() && !is_goodput => Ok(Some(
-                "at a fixed rate every launch that keeps up has the same throughput; choose a latency or request_goodput as the objective, or `rate: auto`".to_owned(),
-            )),
-            _ => Ok(None),
-        }
-    }
-
-    fn check_ranges(&self) -> Result<(), Problem> {
-        self.budget.check().within("budget")?;
-        let positive = "give a number above zero";
-        let checks = [
-            ("priority", (-100..=100).contains(&self.priority), "give -100 to 100"),
-            ("supersede", self.supersede.as_deref().is_none_or(is_name), NAME_RULE),
-            (
-                "labels",
-                self.labels.len() <= 64 && self.labels.iter().all(|(key, value)| is_name(key) && value.len() <= 1000),
-                "give at most 64, each with a name and at most 1,000 bytes",
-            ),
-            ("objective.target", self.objective.target.is_none_or(|target| target > 0.0), positive),
-            ("objective.slo", self.objective.slo.0.values().all(|&bound| bound > 0.0), positive),
-            ("measurement.repeats", (1..=100).contains(&self.measurement.repeats), "give 1 to 100"),
-            (
-                "validation.min_gain_pct",
-                (0.0..100.0).contains(&self.validation.min_gain_pct),
-                "give a percentage from 0 to 99",
-            ),
-            (
-                "validation.noise_band_pct",
-                self.validation.noise_band_pct > 0.0 && self.validation.noise_band_pct < 50.0,
-                "give a percentage above 0 and under 50",
-            ),
-            ("placement.agents", self.placement.agents.is_none_or(|agents| (1..=64).contains(&agents)), "give 1 to 64"),
-            ("name", self.name.as_deref().is_none_or(is_name), NAME_RULE),
-        ];
-        let failed = checks.into_iter().find(|(_, is_valid, _)| !is_valid);
-        failed.map_or(Ok(()), |(path, _, fix)| Err(Problem::at(path, format!("out of range; {fix}"))))
-    }
-}
-
-pub(super) const NAME_RULE: &str = "give 1 to 200 characters on one line";
-
-pub(super) fn is_name(name: &str) -> bool {
-    !name.trim().is_empty() && name.chars().count() <= 200 && !name.contains(char::is_control)
 }
 
 /// The spec's `env` reaches the engine, inside a container too, unless the command sets the same variable.

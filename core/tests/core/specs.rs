@@ -82,7 +82,8 @@ fn a_spec_means_the_same_however_it_was_saved() {
     for bytes in
         [format!("\u{FEFF}---\n\n{clean}\n\nvariants:\n").into_bytes(), json.replace(", ", ",\n\t").into_bytes(), utf16]
     {
-        assert_eq!(Spec::from_document(&Document::from_bytes(&bytes).unwrap(), Catalog::built_in()).unwrap(), expected);
+        let read = Spec::from_document(&Document::from_bytes(&bytes).unwrap(), Catalog::built_in()).unwrap();
+        assert_eq!(Spec { as_written: expected.as_written.clone(), ..read }, expected);
     }
 }
 

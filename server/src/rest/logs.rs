@@ -50,7 +50,10 @@ pub async fn trace(
     Named(id, _): Named,
     Path((_, job, number)): Path<(String, u32, u32)>,
 ) -> Result<Response, ApiError> {
-    send(&app.data.job_file(id, job, JobFile::Trace(number)), From { offset: None }, "application/gzip").await
+    let file =
+        send(&app.data.job_file(id, job, JobFile::Trace(number)), From { offset: None }, "application/gzip").await?;
+    let name = format!("attachment; filename=job-{job}-trace-{number}.json.gz");
+    Ok(([(header::CONTENT_DISPOSITION, name)], file).into_response())
 }
 
 async fn send(path: &std::path::Path, from: From, media_type: &'static str) -> Result<Response, ApiError> {

@@ -8,7 +8,6 @@ use warmlap_core::api::{BudgetChange, EventKind, Summary};
 use warmlap_core::digest::Digest;
 use warmlap_core::document::Problem;
 use warmlap_core::history::{History, Phase};
-use warmlap_core::recipe::Key;
 use warmlap_core::spec::Spec;
 
 use super::audit::audit;
@@ -42,16 +41,8 @@ async fn cancel(connection: &mut SqliteConnection, id: Uuid, by: &Token, why: &s
 
 impl Store {
     /// Returns the session, which an earlier request with this key may have made, and those that it supersedes.
-    pub(crate) async fn submit(
-        &self,
-        mut spec: Spec,
-        by: &Token,
-        key: Option<&str>,
-    ) -> Result<(Uuid, Vec<Uuid>), Refusal> {
+    pub(crate) async fn submit(&self, spec: Spec, by: &Token, key: Option<&str>) -> Result<(Uuid, Vec<Uuid>), Refusal> {
         let (digest, summary) = (Digest::of(&spec).to_string(), Summary::of(&spec, &History::default(), None));
-        if spec.uses_recipes {
-            spec.recipes = self.recipes_near(&Key::of(&spec)).await?;
-        }
         let mut transaction = self.begin().await?;
         let query =
             sqlx::query_as("SELECT id, spec_digest FROM sessions WHERE submitted_by = ? AND idempotency_key = ?");
@@ -90,7 +81,7 @@ impl Store {
         Ok((id, older))
     }
 
-    async fn save_spec(&self, connection: &mut SqliteConnection, id: Uuid, spec: &Spec) -> sqlx::Result<()> {
+    pub(super) async fn save_spec(&self, connection: &mut SqliteConnection, id: Uuid, spec: &Spec) -> sqlx::Result<()> {
         let (id, has_secrets) = (id.to_string(), !spec.secret_values().is_empty());
         let query = sqlx::query(
             "INSERT OR REPLACE INTO specs VALUES (?, ?);

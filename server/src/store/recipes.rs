@@ -2,50 +2,54 @@
 
 use sqlx::SqliteConnection;
 use sqlx::types::Json;
+use uuid::Uuid;
 use warmlap_core::api::Page;
-use warmlap_core::digest::Digest;
 use warmlap_core::recipe::{FindingKind, Key, Recipe};
 
 use super::audit::audit;
 use super::{Store, Token};
 
-/// A session carries these with it, and chooses among them once it has seen its node.
-const CANDIDATES: u32 = 6;
+/// A session carries its recipes with it, so that later ones cannot change its history.
+const MOST_PER_SESSION: usize = 4;
 
 /// An imported recipe replaces none, and a resumed session's replaces its earlier one.
 pub(super) async fn save(connection: &mut SqliteConnection, recipe: &Recipe, replaces: bool) -> sqlx::Result<u64> {
     let query = sqlx::query(
-        "INSERT INTO recipes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-         ON CONFLICT (id) DO UPDATE SET has_win = excluded.has_win, recipe = excluded.recipe WHERE ?",
+        "INSERT INTO recipes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)
+         ON CONFLICT (id) DO UPDATE SET is_profile = excluded.is_profile, has_win = excluded.has_win, recipe = excluded.recipe
+         WHERE ?",
     );
     let (key, has_win) = (&recipe.key, recipe.findings.iter().any(|finding| finding.kind == FindingKind::Win));
     let words = [Some(&key.model), key.architecture.as_ref(), Some(&key.engine), key.hardware.as_ref()];
     let words = words.into_iter().flatten().cloned().collect::<Vec<_>>().join(" ").to_lowercase();
-    // A profile and a search of the same thing teach different lessons, so neither hides the other.
-    let lesson = Digest::of(&(key, recipe.findings.is_empty())).short().to_owned();
-    let query = query.bind(&recipe.id).bind(&key.engine).bind(&key.metric).bind(&key.model).bind(&key.workload);
-    Ok(query
-        .bind(lesson)
-        .bind(has_win)
-        .bind(words)
-        .bind(Json(recipe))
-        .bind(replaces)
-        .execute(connection)
-        .await?
-        .rows_affected())
+    let query = query.bind(&recipe.id).bind(&key.engine).bind(Json(key)).bind(recipe.findings.is_empty()).bind(has_win);
+    Ok(query.bind(words).bind(Json(recipe)).bind(replaces).execute(connection).await?.rows_affected())
 }
 
 impl Store {
     /// Of each key the latest, and one with a win if there is any. The nearest come first.
-    pub(crate) async fn recipes_near(&self, key: &Key) -> sqlx::Result<Vec<Recipe>> {
-        let query = sqlx::query_scalar(
-            "SELECT recipe FROM recipes JOIN (
-                 SELECT substr(max(has_win || id), 2) AS chosen, (model = ?3) * 2 + (workload = ?4) AS nearness FROM recipes
-                 WHERE engine = ?1 AND metric = ?2 GROUP BY lesson ORDER BY nearness DESC, chosen DESC LIMIT ?5
-             ) ON id = chosen ORDER BY nearness DESC, id DESC",
+    async fn recipes_near(&self, key: &Key) -> sqlx::Result<Vec<Recipe>> {
+        let query = sqlx::query_as(
+            "SELECT key, coalesce(max(number) FILTER (WHERE has_win), max(number)) AS chosen FROM recipes
+             WHERE engine = ? GROUP BY key, is_profile ORDER BY chosen DESC",
         );
-        let query = query.bind(&key.engine).bind(&key.metric).bind(&key.model).bind(&key.workload).bind(CANDIDATES);
-        Ok(query.fetch_all(&self.readers).await?.into_iter().map(|recipe: Json<Recipe>| recipe.0).collect())
+        let keys: Vec<(Json<Key>, i64)> = query.bind(&key.engine).fetch_all(&self.readers).await?;
+        let mut numbers = key.nearest(keys.iter().map(|(Json(key), number)| (key, number)));
+        numbers.truncate(MOST_PER_SESSION);
+        let query = sqlx::query_scalar(
+            "SELECT recipe FROM json_each(?) AS wanted JOIN recipes ON number = wanted.value ORDER BY wanted.key",
+        );
+        let recipes: Vec<Json<Recipe>> = query.bind(Json(numbers)).fetch_all(&self.readers).await?;
+        Ok(recipes.into_iter().map(|recipe| recipe.0).collect())
+    }
+
+    pub(crate) async fn give_recipes(&self, id: Uuid, key: &Key) -> sqlx::Result<()> {
+        let recipes = self.recipes_near(key).await?;
+        let mut transaction = self.begin().await?;
+        let Some(mut session) = self.read_session(&mut transaction, id).await? else { return Ok(()) };
+        (session.spec.recipes, session.spec.awaits_recipes) = (recipes, false);
+        self.save_spec(&mut transaction, id, &session.spec).await?;
+        transaction.commit().await
     }
 
     /// The newest first. `part` is of a model, an architecture, an engine or a hardware.

@@ -129,7 +129,13 @@ proptest! {
         let (variants, kind) = if kind == 0 { ("a", "kind=compare") } else { ("a b c d", "kind=tune") };
         let session = crate::session(variants, &[kind, &format!("budget={{boots: {boots}, time: 8h}}")]).on_nodes(3);
         let mut world = World { spec: session.spec, nodes: session.nodes, history: History::default() };
+        if kind == "kind=tune" && boots % 2 == 0 {
+            world.spec.recipes = vec![crate::knowledge::recipe("a graphs", &[("a", 1.2), ("graphs", 1.2)])];
+        }
         for event in &events {
+            if matches!(event, Event::Dispatch(0)) {
+                assert_eq!(Report::build("any", &world.spec, &world.history, None).stop_reason, None);
+            }
             if let Some(stop) = world.apply(event) {
                 world.finish(&stop);
                 if !stop.reason.is_resumable() {

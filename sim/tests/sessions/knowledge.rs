@@ -11,7 +11,7 @@ use warmlap_sim::harness::{Boot, Session};
 
 use crate::{booted, session, world};
 
-fn recipe(variants: &str, factors: &[(&str, f64)]) -> Recipe {
+pub fn recipe(variants: &str, factors: &[(&str, f64)]) -> Recipe {
     let mut earlier = session(variants, &[]);
     earlier.run(world(factors));
     earlier.recipe().unwrap()
@@ -19,13 +19,13 @@ fn recipe(variants: &str, factors: &[(&str, f64)]) -> Recipe {
 
 #[test]
 fn a_win_is_replayed_first_and_labelled_from_this_sessions_boots_alone() {
-    let won = recipe("a b", &[("a", 1.2), ("b", 1.2)]);
+    let won = recipe("graphs overlap", &[("graphs", 1.2), ("overlap", 1.2)]);
     for (factor, label, is_win) in
         [(1.15, Replay::Reproduced, true), (1.05, Replay::NotReproduced, true), (1.0, Replay::NotReproduced, false)]
     {
         let mut later = session("c", &[]);
         later.spec.recipes = vec![won.clone()];
-        let report = later.run(world(&[("a", factor), ("b", factor), ("c", 0.9)]));
+        let report = later.run(world(&[("graphs", factor), ("overlap", factor), ("c", 0.9)]));
         let first = report.variants.iter().find(|entry| entry.job == Some(3)).unwrap();
         assert_eq!(
             (first.replay, first.launch.argv.len(), report.verdict == Verdict::ValidatedWin),
@@ -37,12 +37,28 @@ fn a_win_is_replayed_first_and_labelled_from_this_sessions_boots_alone() {
 
 #[test]
 fn a_recipe_of_another_model_or_with_a_loader_path_is_not_replayed() {
-    let (mut foreign, mut hostile) = (recipe("a", &[("a", 2.0)]), recipe("a", &[("a", 2.0)]));
+    let mut foreign = recipe("graphs", &[("graphs", 2.0)]);
+    let mut hostile = foreign.clone();
     foreign.key.model = "other".to_owned();
     hostile.findings[0].edits[0].env.insert("LD_PRELOAD".to_owned(), "x".to_owned());
     let mut later = session("", &[]);
     later.spec.recipes = vec![foreign, hostile];
-    assert_eq!(later.run(world(&[("a", 2.0)])).spent.boots, 1);
+    let report = later.run(world(&[("graphs", 2.0)]));
+    assert_eq!(report.spent.boots, 1);
+    assert!(report.warnings.iter().any(|warning| warning.contains("was not replayed: LD_PRELOAD")));
+}
+
+#[test]
+fn a_slower_replay_is_never_reproduced_whatever_its_recipe_claims() {
+    for claim in [None, Some(-1.0)] {
+        let mut won = recipe("graphs", &[("graphs", 2.0)]);
+        won.findings[0].log_gain = claim;
+        let mut later = session("", &[]);
+        later.spec.recipes = vec![won];
+        let report = later.run(world(&[("graphs", 0.9)]));
+        assert_eq!(report.variants[0].replay, Some(Replay::NotReproduced));
+        assert!(report.warnings.iter().all(|warning| !warning.contains("nothing to try")));
+    }
 }
 
 fn vllm(settings: &[&str]) -> Session {

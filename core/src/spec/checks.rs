@@ -1,0 +1,137 @@
+//! Whether a spec's settings are in range and make sense together.
+
+use super::file::SpecFile;
+use super::{Idea, Kind, Mode};
+use crate::document::{Problem, Within};
+use crate::engine::{Facts, Scope};
+use crate::launch::{Dialect, Launch};
+use crate::workload::{Arrivals, Pace, Workload};
+
+const MOST_SWEPT_VARIANTS: usize = 8;
+const MOST_CONSTRAINTS: usize = 64;
+
+pub(super) const NAME_RULE: &str = "give 1 to 200 characters on one line";
+
+pub(super) fn is_name(name: &str) -> bool {
+    !name.trim().is_empty() && name.chars().count() <= 200 && !name.contains(char::is_control)
+}
+
+impl SpecFile {
+    pub(super) fn check_kind(&self) -> Result<(), Problem> {
+        let (kind, variants) = (self.kind, self.variants.len());
+        match kind {
+            Kind::Tune => Ok(()),
+            _ if self.stay_open || self.advisor().is_ok_and(|advisor| advisor.is_some()) => Err(Problem::new(format!(
+                "`{kind}` takes no further ideas; remove `advisor` and `stay_open`, or run `tune`"
+            ))),
+            // One spec serves both commands, and the profile is of its baseline.
+            Kind::Profile => Ok(()),
+            _ if self.profile => {
+                Err(Problem::at("profile", format!("`{kind}` does not profile; run `warmlap profile`")))
+            }
+            _ if !self.space.is_empty() => {
+                Err(Problem::at("space", format!("`{kind}` does not search; remove it, or run `tune`")))
+            }
+            _ if !self.constraints.is_empty() => {
+                Err(Problem::at("constraints", format!("`{kind}` does not search; remove them, or run `tune`")))
+            }
+            Kind::Compare if variants != 1 => Err(Problem::at(
+                "variants",
+                format!(
+                    "`compare` takes exactly one variant, and there are {variants}; give one, as in --variant \"--flag value\""
+                ),
+            )),
+            Kind::Sweep if variants > MOST_SWEPT_VARIANTS => Err(Problem::at(
+                "variants",
+                format!("`sweep` takes at most {MOST_SWEPT_VARIANTS} variants; list fewer"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// A setting that nothing sets is most likely misspelt, and would make its rule hold or fail for ever.
+    pub(super) fn check_constraints(
+        &self,
+        dialect: Dialect<'_>,
+        facts: Facts<'_>,
+        baseline: &Launch,
+        ideas: &[Idea],
+    ) -> Result<Vec<String>, Problem> {
+        if self.constraints.len() > MOST_CONSTRAINTS {
+            return Err(Problem::new(format!("give at most {MOST_CONSTRAINTS}")));
+        }
+        let edited = ideas
+            .iter()
+            .filter(|_| !self.constraints.is_empty())
+            .filter_map(|idea| dialect.apply(&idea.edit, baseline).ok());
+        let meanings: Vec<_> = [dialect.meaning(baseline)]
+            .into_iter()
+            .chain(edited.map(|edited| dialect.meaning(&edited.launch)))
+            .collect();
+        let scopes: Vec<Scope<'_>> = meanings.iter().map(|launch| Scope { launch, facts }).collect();
+        let mut warnings = Vec::new();
+        for constraint in &self.constraints {
+            let unset = constraint.settings().filter(|word| scopes.iter().all(|scope| scope.operand(word).is_none()));
+            warnings.extend(unset.map(|word| {
+                format!("neither the command nor any listed idea sets {word}, which `{constraint}` names")
+            }));
+            if !constraint.holds(&scopes[0]) {
+                warnings.push(format!("the command itself breaks `{constraint}`; an absent flag can be given a default, as in `--flag ?? 1`"));
+            }
+        }
+        Ok(warnings)
+    }
+
+    /// Whether the workload and the objective make sense together. Returns a warning if they barely do.
+    pub(super) fn check_load(&self, workload: &Workload) -> Result<Option<String>, Problem> {
+        let (objective, Workload { requests, concurrency, .. }) = (&self.objective, workload);
+        let is_goodput = objective.metric.is_goodput();
+        let is_isolated = [Some(self.measurement.mode), self.validation.mode].contains(&Some(Mode::IsolatedServer));
+        match workload.pace() {
+            _ if is_goodput && !objective.slo.bounds_requests() => Err(Problem::at("objective.metric", "goodput needs an SLO on TTFT, TPOT or E2EL; add one")),
+            _ if workload.arrivals == Arrivals::Closed && requests < concurrency => {
+                Err(Problem::at("workload.requests", format!("{requests} cannot fill {concurrency} streams; give at least {concurrency}")))
+            }
+            Some(Pace::Auto) if is_isolated => Err(Problem::at("workload.rate", "auto needs several rounds on one boot; use warm_server, or give a rate")),
+            Some(Pace::Auto) if objective.slo.0.is_empty() => Err(Problem::at("workload.rate", "auto finds the highest rate that meets the SLOs; add objective.slo")),
+            Some(Pace::Auto) if objective.metric.is_latency() => {
+                Err(Problem::at("objective.metric", "with `rate: auto` each launch runs at its own rate, so latencies cannot be compared; choose a throughput"))
+            }
+            Some(Pace::PerSecond(_) | Pace::Trace(_)) if !objective.metric.is_latency() && !is_goodput => Ok(Some(
+                "at a fixed rate every launch that keeps up has the same throughput; choose a latency or request_goodput as the objective, or `rate: auto`".to_owned(),
+            )),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn check_ranges(&self) -> Result<(), Problem> {
+        self.budget.check().within("budget")?;
+        let positive = "give a number above zero";
+        let checks = [
+            ("priority", (-100..=100).contains(&self.priority), "give -100 to 100"),
+            ("supersede", self.supersede.as_deref().is_none_or(is_name), NAME_RULE),
+            (
+                "labels",
+                self.labels.len() <= 64 && self.labels.iter().all(|(key, value)| is_name(key) && value.len() <= 1000),
+                "give at most 64, each with a name and at most 1,000 bytes",
+            ),
+            ("objective.target", self.objective.target.is_none_or(|target| target > 0.0), positive),
+            ("objective.slo", self.objective.slo.0.values().all(|&bound| bound > 0.0), positive),
+            ("measurement.repeats", (1..=100).contains(&self.measurement.repeats), "give 1 to 100"),
+            (
+                "validation.min_gain_pct",
+                (0.0..100.0).contains(&self.validation.min_gain_pct),
+                "give a percentage from 0 to 99",
+            ),
+            (
+                "validation.noise_band_pct",
+                self.validation.noise_band_pct > 0.0 && self.validation.noise_band_pct < 50.0,
+                "give a percentage above 0 and under 50",
+            ),
+            ("placement.agents", self.placement.agents.is_none_or(|agents| (1..=64).contains(&agents)), "give 1 to 64"),
+            ("name", self.name.as_deref().is_none_or(is_name), NAME_RULE),
+        ];
+        let failed = checks.into_iter().find(|(_, is_valid, _)| !is_valid);
+        failed.map_or(Ok(()), |(path, _, fix)| Err(Problem::at(path, format!("out of range; {fix}"))))
+    }
+}
