@@ -47,6 +47,7 @@ export function spec(name, more = {}) {
     command: [binary, 'sim-engine', '--eager', '--max-batch', '64'],
     workload: { isl: 32, osl: 16, concurrency: 4, requests: 8 },
     playbook: false,
+    recipes: false,
     ...more,
   };
 }

@@ -46,6 +46,16 @@ test('a win shows its gain, its grounds and the command to copy', async (t) => {
   assert.deepEqual(await region(page, 'Sweep').getByRole('listitem').allTextContents(), ['Baseline', 'Best']);
 });
 
+test('the roofline and the advisor’s answers are shown', async (t) => {
+  const page = await openAs(t, 'view', '#/sessions');
+  await showEdited(page, {
+    roofline: { ceiling: 2644.4, bound_by: 'memory bandwidth', reached_pct: 37.8, unknown: null },
+    advisor: [{ after_trials: 1, tokens: 900, error: null, accepted: ['advisor: --fused'], refused: ['--model: it is no tuning setting'] }],
+  });
+  await shows(region(page, 'Setup'), 'Memory bandwidth caps decoding at about 2,644 tok/s; the best launch reaches 38% of that');
+  for (const answer of ['advisor: --fused', 'it is no tuning setting']) await shows(region(page, 'Advisor'), answer);
+});
+
 test('variants sort and filter, and say why they lost', async (t) => {
   const variants = region(await openAs(t, 'view', `#/sessions/${won.id}`), 'Variants');
   const names = () => variants.getByRole('link').allTextContents();

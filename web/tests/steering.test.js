@@ -120,3 +120,16 @@ test('an admin drains a node, sees what waits for it, and returns it to service'
   await eventually('the session to start', async () => (await lab.api(`/sessions/${id}`)).started_at);
   await region(page, 'Queue').getByText('held up').waitFor({ state: 'detached' });
 });
+
+test('a profile shows where the time went, and its trace downloads', async (t) => {
+  const { id } = await lab.finished(await lab.submit(spec('profiled', { kind: 'profile', gpus: 1 })));
+  const page = await openAs(t, 'view', `#/sessions/${id}`);
+  const profile = region(page, 'GPU time');
+  await shows(profile, '[[8,4096],[4096,4096]]');
+  assert.equal(await profile.getByRole('meter', { name: 'Collectives' }).getAttribute('aria-valuenow'), '42');
+  await profile.getByText('1 trace').click();
+  const [download] = await Promise.all([page.waitForEvent('download'), profile.getByRole('listitem').getByRole('link').click()]);
+  assert.match(download.suggestedFilename(), /\.json\.gz$/);
+  await page.goto(`${lab.url}/#/recipes`);
+  await page.getByRole('meter', { name: 'Collectives' }).waitFor();
+});

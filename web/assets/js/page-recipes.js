@@ -7,6 +7,7 @@ import { getPages, ifMissing } from './api.js';
 import { h, patch, replace } from './dom.js';
 import { capital, count, gain, metricName, plain } from './format.js';
 import { poll } from './live.js';
+import { shareBars } from './report-insight.js';
 import { rememberQuery, sessionUrl, withoutBlanks } from './routes.js';
 import { badge, button, empty, loading, pageHead, searchBox, setTitle, simulatedTag, timeAgo } from './widgets.js';
 
@@ -37,6 +38,7 @@ function recipeCard(recipe) {
   return h('section', { class: 'card', 'aria-label': title },
     h('header', {}, h('div', { class: 'row' }, h('h2', {}, title), simulatedTag(recipe)), h('p', { class: 'muted' }, about.filter(Boolean).join(' · '))),
     notable.length > 0 && h('ul', { class: 'findings' }, notable.sort((a, b) => rank(a) - rank(b)).map(findingRow)),
+    recipe.profile?.length ? shareBars(recipe.profile) : null,
     h('small', { class: 'foot' }, trials > 0 && `${count(trials, notable.length ? 'other trial' : 'trial')} · `, timeAgo(recipe.created_at),
       session && [' · ', h('a', { href: sessionUrl(session) }, 'Open its session')]));
 }

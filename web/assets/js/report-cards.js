@@ -7,9 +7,11 @@ import { commandDiff } from './command.js';
 import { h } from './dom.js';
 import { NOTHING, capital, count, duration, gain, hardwareSummary, isLatency, metricName, metricValue, number, plain, workloadSummary } from './format.js';
 import { forest } from './intervals.js';
+import { rooflineFact } from './report-insight.js';
 import { table } from './table.js';
 import { candidatePairs } from './verdict.js';
 import { card, copyButton, empty, facts, maybeLink, notice } from './widgets.js';
+import { seeksVerdict } from './words.js';
 
 const HEADLINE_METRICS = ['output_throughput', 'median_ttft_ms', 'p99_ttft_ms', 'median_tpot_ms', 'p99_tpot_ms', 'p99_e2el_ms', 'tokens_per_joule'];
 
@@ -30,11 +32,12 @@ export function baselineFailure({ baseline }, jobLink) {
  * Only a validated command is offered for copying.
  * @param {Report} report
  */
-export function commandCard({ verdict, baseline, best, candidate }) {
+export function commandCard(report) {
+  const { verdict, baseline, best, candidate } = report;
   if (verdict === 'validated_win') {
     return card('Command', 'The winner, as a change to the baseline.', commandDiff(baseline, best), h('div', { class: 'row' }, copyButton(best.command, 'primary')));
   }
-  return card('Command', 'The baseline stands until a candidate wins.',
+  return card('Command', seeksVerdict(report) && 'The baseline stands until a candidate wins.',
     commandDiff(baseline, baseline),
     h('div', { class: 'row' }, copyButton(baseline.command)),
     candidate && [h('h3', {}, 'The candidate, which has not won'), commandDiff(baseline, candidate)]);
@@ -113,7 +116,8 @@ export function metricsCard(report) {
 }
 
 /** @param {Report} report */
-export function evidenceCard({ evidence, measurement_mode: mode, metric, spent, id }) {
+export function evidenceCard(report) {
+  const { evidence, measurement_mode: mode, metric, spent, id } = report;
   const { spec, node } = evidence;
   return card('Setup', 'What these numbers hold for.',
     facts([
@@ -121,6 +125,7 @@ export function evidenceCard({ evidence, measurement_mode: mode, metric, spent, 
       ['Image', evidence.image_digest],
       ['Hardware', node && hardwareSummary(evidence)],
       ['Driver', node?.driver],
+      ['Roofline', rooflineFact(report)],
       ['Workload', workloadSummary(evidence.workload)],
       ['Objective', metricName(metric)],
       ['SLOs', Object.entries(spec.objective.slo).map(([name, bound]) => `${metricName(name)} ${isLatency(name) ? '≤' : '≥'} ${metricValue(name, bound)}`).join(', ')],

@@ -47,11 +47,12 @@ export function variantsCard(jobLink) {
   /** @param {Report} report */
   function contentOf({ variants, metric, candidate, verdict }) {
     /** @param {Entry} entry */
-    const nameCell = ({ name, change, job, replay }) => [
+    const nameCell = ({ name, change, job, replay, why }) => [
       maybeLink(job === null ? undefined : jobLink(job), name),
       name === candidate?.name && tag(verdict === 'validated_win' ? 'Winner' : 'Candidate'),
       replay && tag(capital(plain(replay))),
       change !== name && h('small', { class: 'mono' }, change.split(/(?<=,) /).map((part) => [h('span', { class: 'part' }, part), ' '])),
+      why && h('small', {}, why),
     ];
     /** @type {Column<Entry>[]} */
     const columns = [

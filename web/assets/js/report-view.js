@@ -9,6 +9,7 @@ import { drawTimeline } from './chart-timeline.js';
 import { chart } from './chart.js';
 import { h, patch } from './dom.js';
 import { baselineFailure, commandCard, contributionsCard, evidenceCard, metricsCard, validationCard } from './report-cards.js';
+import { advisorCard, profileCard } from './report-insight.js';
 import { jobsCard, variantsCard } from './report-tables.js';
 import { verdictPanel } from './verdict.js';
 import { card, select, warningList } from './widgets.js';
@@ -40,7 +41,7 @@ function sweepErrors({ sweep }) {
  * @param {HTMLElement} [activity] A panel to put beside the setup.
  */
 export function reportView(jobLink, activity) {
-  const [top, proof, contributions, metrics, setup, errors] = [slot(), slot(), slot(), slot(), slot(), slot()];
+  const [top, proof, contributions, metrics, insight, setup, errors] = [slot(), slot(), slot(), slot(), slot(), slot(), slot()];
   const span = select('Jobs shown', [['Infinity', 'All jobs'], ['100', 'Latest 100'], [String(LEGIBLE_JOBS), `Latest ${LEGIBLE_JOBS}`]]);
   const progress = chartCard('Progress', 'Each mark is one boot. A trial inside the grey band may be noise.');
   const timeline = chartCard('Timeline', 'Where the time went: each job, by its number, on its node.', h('div', { class: 'corner' }, span));
@@ -51,7 +52,7 @@ export function reportView(jobLink, activity) {
   const beside = (...panels) => h('div', { class: 'columns' }, panels);
   const node = h('div', { class: 'stack', hidden: true },
     top, beside(proof), progress.node, beside(contributions, pareto.node), beside(sweep.node, metrics),
-    variants.node, timeline.node, jobs.node, beside(activity, setup));
+    variants.node, insight, timeline.node, jobs.node, beside(activity, setup));
 
   /** @type {Report | undefined} */
   let report;
@@ -73,6 +74,7 @@ export function reportView(jobLink, activity) {
     patch(proof, commandCard(fresh), seeksVerdict(fresh) && isMeasured && validationCard(fresh));
     patch(contributions, hasSearched && contributionsCard(fresh));
     patch(metrics, isMeasured && metricsCard(fresh));
+    patch(insight, profileCard(fresh, jobLink), advisorCard(fresh));
     patch(setup, evidenceCard(fresh));
     patch(errors, sweepErrors(fresh));
 

@@ -47,7 +47,13 @@
  *   baseline: Entry, candidate: Entry | null, best: Entry, variants: Entry[], sweep: SweepPoint[], evidence: Evidence,
  *   explanation: {changes: Effect[], left_out: Effect[], failing_regions: string[]},
  *   pareto: {throughput_metric: string, latency_metric: string, front: ParetoPoint[]},
+ *   profile: {job: number, traces: string[], kinds: Share[], kernels: Kernel[]} | null,
+ *   roofline: {ceiling: number | null, bound_by: string | null, reached_pct: number | null, unknown: string | null},
+ *   advisor: {after_trials: number, tokens: number, error: string | null, accepted: string[], refused: string[]}[],
  * }} Report
+ *
+ * @typedef {{kind: string, share_pct: number}} Share
+ * @typedef {Share & {name: string, calls: number, total_ms: number, shapes: string[]}} Kernel
  *
  * @typedef {{
  *   argv: string[], env: Record<string, string>, command: string, image?: string | null, mounts?: string[],
@@ -57,7 +63,7 @@
  * @typedef {Launch & {
  *   name: string, source: string | null, change: string, outcome: string, reason: string | null,
  *   failure_class: string | null, log_lines: string[], log_tail: string[], metrics: Metrics | null,
- *   accuracy: Accuracy | null, search_gain_pct: number | null, job: number | null, replay?: string | null,
+ *   accuracy: Accuracy | null, search_gain_pct: number | null, job: number | null, replay?: string | null, why?: string | null,
  * }} Entry
  *
  * @typedef {{
@@ -142,7 +148,7 @@
  * @typedef {{change: string, kind: string, gain_pct: number | null, reason: string | null}} Finding
  *
  * @typedef {{
- *   id: string, session: string | null, created_at: string, simulated: boolean, findings: Finding[],
+ *   id: string, session: string | null, created_at: string, simulated: boolean, findings: Finding[], profile?: Share[],
  *   key: {
  *     model: string | null, architecture: string | null, engine: string | null, engine_version: string | null,
  *     hardware: string | null, gpus: number | null, workload: string | null, metric: string | null,

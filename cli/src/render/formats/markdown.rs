@@ -145,6 +145,14 @@ pub fn evidence(report: &Report) -> Vec<String> {
     if !report.sweep.is_empty() {
         sections.push(folded("Sweep", &table(["Concurrency", "Baseline", "Best", "Others and errors"], levels)));
     }
+    if let Some(profile) = &report.profile {
+        let kernels = profile.kernels.iter().take(MOST_ROWS).map(|kernel| {
+            [text(&kernel.name), kernel.kind.to_string(), format!("{:.1}%", kernel.share_pct), kernel.calls.to_string()]
+        });
+        let shares: Vec<String> = profile.kinds.iter().map(ToString::to_string).collect();
+        let summary = format!("GPU time: {}", shares.join(", "));
+        sections.push(folded(&summary, &table(["Kernel", "Kind", "Share", "Calls"], kernels)));
+    }
     sections.retain(|section| !section.is_empty());
     sections
 }
