@@ -50,6 +50,17 @@ CREATE INDEX sessions_by_status ON sessions (status, id);
 CREATE INDEX sessions_by_verdict ON sessions (verdict, id);
 CREATE INDEX session_names ON sessions (id, name);
 
+-- Finds a rare part of a name or an id without a look at every session.
+CREATE VIRTUAL TABLE session_search USING fts5 (id UNINDEXED, words, tokenize = trigram);
+
+CREATE TRIGGER index_session AFTER INSERT ON sessions BEGIN
+    INSERT INTO session_search VALUES (new.id, new.name || ' ' || new.id);
+END;
+
+CREATE TRIGGER forget_session AFTER DELETE ON sessions BEGIN
+    DELETE FROM session_search WHERE words MATCH '"' || old.id || '"' AND id = old.id;
+END;
+
 CREATE TABLE specs (
     session_id TEXT PRIMARY KEY REFERENCES sessions (id) ON DELETE CASCADE,
     spec       TEXT NOT NULL

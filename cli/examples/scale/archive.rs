@@ -59,7 +59,7 @@ pub async fn measure(warmlap: &Path, data: &Path, token: &str, most: u32) -> any
     agent.abort();
     drop(server);
 
-    let lists = ["", "?status=running", "?label=team=a", "?verdict=validated_win", "?q=absent"]
+    let lists = ["", "?status=running", "?label=team=a", "?verdict=validated_win", "?q=absent", "?q=serve"]
         .map(|query| format!("/sessions{query}"));
     let reads: Vec<String> =
         lists.into_iter().chain(["", "/report", "/events"].map(|part| format!("/sessions/ID{part}"))).collect();

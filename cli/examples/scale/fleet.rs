@@ -15,7 +15,7 @@ use warmlap_proto::fleet_client::FleetClient;
 use warmlap_proto::{AgentMessage, BlockReport, HEARTBEAT_INTERVAL, Heartbeat, Hello, agent_message, server_message};
 use warmlap_sim::harness::{Boot, Session};
 
-use crate::{Api, percentile};
+use crate::{Api, percentile, sync_times};
 
 /// Each session is this far along before anything is measured.
 const JOBS_BEFORE: u32 = 30;
@@ -127,6 +127,7 @@ pub async fn measure(api: &Api, agents: usize, sessions: usize) -> anyhow::Resul
     tokio::time::sleep(Duration::from_secs(10)).await;
     books.is_measuring.store(true, Ordering::SeqCst);
 
+    let syncs = tokio::task::spawn_blocking(|| sync_times(&std::env::temp_dir(), MEASURED));
     let (started, mut reads) = (Instant::now(), Vec::new());
     for id in ids.iter().cycle().take_while(|_| started.elapsed() < MEASURED) {
         for path in [
@@ -141,12 +142,16 @@ pub async fn measure(api: &Api, agents: usize, sessions: usize) -> anyhow::Resul
         }
     }
     let mut delays = books.delays.lock().unwrap().clone();
-    for (what, times) in [("From a result to the next dispatch", &mut delays), ("API reads", &mut reads)] {
+    let mut syncs = syncs.await??;
+    for (what, times) in
+        [("From a result to the next dispatch", &mut delays), ("API reads", &mut reads), ("The disk alone", &mut syncs)]
+    {
         println!(
-            "{what}, {} times in {MEASURED:?}: p50 {:.1} ms, p99 {:.1} ms",
+            "{what}, {} times in {MEASURED:?}: p50 {:.1} ms, p99 {:.1} ms, longest {:.1} ms",
             times.len(),
             percentile(times, 0.5),
-            percentile(times, 0.99)
+            percentile(times, 0.99),
+            percentile(times, 1.0)
         );
     }
     Ok(())

@@ -4,6 +4,7 @@ mod archive;
 mod fleet;
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -104,6 +105,18 @@ fn serve(warmlap: &Path, data: &Path, token: &str) -> anyhow::Result<(Process, A
 fn percentile(values: &mut [f64], share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values.get(((values.len() as f64 - 1.0) * share).ceil() as usize).copied().unwrap_or(f64::NAN)
+}
+
+/// A dispatch waits for commits, so the disk's own stalls bound it. Milliseconds for each of many small synced writes.
+fn sync_times(folder: &Path, period: Duration) -> std::io::Result<Vec<f64>> {
+    let (file, started, mut times) = (tempfile::tempfile_in(folder)?, Instant::now(), Vec::new());
+    while started.elapsed() < period {
+        let asked = Instant::now();
+        file.write_all_at(&[0; 4096], 0).and_then(|()| file.sync_data())?;
+        times.push(asked.elapsed().as_secs_f64() * 1e3);
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(times)
 }
 
 #[tokio::main]

@@ -171,7 +171,9 @@ fn errors_are_problem_details_and_a_repeated_key_is_one_session() {
     let [first, again, other] =
         ["M", "M", "N"].map(|model| post("Idempotency-Key: k", &format!("command: vllm serve {model}")));
     assert_eq!((first.status, &first.body["id"], other.status), (201, &again.body["id"], 409));
-    let second = fleet.submit(json!({}));
+    let second = fleet.submit(json!({"name": "A \"Quoted\" name"}));
+    let found = |part: &str| fleet.get(&format!("/sessions?q={part}"))["items"].as_array().unwrap().len();
+    assert_eq!(["%22quoted%22%20N", "qU", &second[9..], "absent", "%00%00%00"].map(found), [1, 1, 1, 0, 0]);
     let page = fleet.get("/sessions?limit=1");
     let rest = fleet.get(&format!("/sessions?after={}", page["next"].as_str().unwrap()));
     assert_eq!(

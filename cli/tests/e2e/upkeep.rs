@@ -27,6 +27,7 @@ fn a_backup_of_a_running_server_restores_whole_and_pruning_spares_unfinished_wor
     };
     assert_eq!([prune(&["1h"]), prune(&["1ms", "--dry-run"]), prune(&["1ms"]), prune(&["1ms"])], [0, 1, 1, 0]);
     assert_eq!(fleet.get("/sessions")["items"].as_array().unwrap().len(), 1);
+    assert_eq!(fleet.sql("SELECT id FROM session_search"), fleet.sql("SELECT id FROM sessions"));
     assert!(!fleet.scratch.path(&format!("server/sessions/{done}")).exists());
 
     fleet.server = None;

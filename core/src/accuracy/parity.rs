@@ -51,8 +51,12 @@ pub struct Change {
     pub reply: String,
 }
 
-fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+fn is_same_word(a: &str, b: &str) -> bool {
+    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
 impl Answer {
@@ -61,20 +65,22 @@ impl Answer {
     }
 
     fn is_right(&self) -> bool {
-        let expected = self.expected.as_ref().map(|word| word.to_lowercase());
-        self.text().is_some_and(|text| words(text).any(|word| Some(word) == expected))
+        let both = self.text().zip(self.expected.as_deref());
+        both.is_some_and(|(text, expected)| words(text).any(|word| is_same_word(word, expected)))
     }
 
     /// Right, or wrong in the way that the reference is. So a model that knows no answers still has a gate.
     fn agrees_with(&self, reference: &Self) -> bool {
-        let opening =
-            |answer: &Self| answer.text().map(|text| words(text).next().unwrap_or_else(|| text.trim().to_owned()));
-        self.is_right() || !reference.is_right() && opening(self) == opening(reference)
+        let opening = |answer: &Self| {
+            answer.text().map(|text| words(text).next().map_or_else(|| text.trim().to_owned(), str::to_lowercase))
+        };
+        self.reply == reference.reply || self.is_right() || !reference.is_right() && opening(self) == opening(reference)
     }
 }
 
-fn find<'a>(answers: &'a [Answer], like: &Answer) -> Option<&'a Answer> {
-    answers.iter().find(|answer| answer.id == like.id && answer.reply.is_ok())
+/// The reply to the same probe. The planner judges every trial each time it runs, so the likely place is tried first.
+fn find<'a>(answers: &'a [Answer], (place, like): (usize, &Answer)) -> Option<&'a Answer> {
+    answers.get(place).into_iter().chain(answers).find(|answer| answer.id == like.id && answer.reply.is_ok())
 }
 
 fn count_degenerate(answers: &[Answer]) -> usize {
@@ -113,11 +119,11 @@ impl ParityRun {
     /// Judges a variant's `answers` against this run. It is rejected when it loses more than `max_drop`, and
     /// chance would do that less often than `level`.
     pub fn judge(&self, answers: &[Answer], max_drop: f64, level: f64) -> (Parity, Finding) {
-        let known = || self.answers.iter().filter(|reference| reference.expected.is_some());
+        let known = || self.answers.iter().enumerate().filter(|(_, reference)| reference.expected.is_some());
         let comparisons: Vec<Comparison<'_>> = known()
-            .filter_map(|reference| {
-                let answer = find(answers, reference)?;
-                let baseline_agrees = find(&self.again, reference).is_none_or(|again| again.agrees_with(reference));
+            .filter_map(|probe @ (_, reference)| {
+                let answer = find(answers, probe)?;
+                let baseline_agrees = find(&self.again, probe).is_none_or(|again| again.agrees_with(reference));
                 Some(Comparison { reference, answer, baseline_agrees, agrees: answer.agrees_with(reference) })
             })
             .collect();
@@ -133,7 +139,7 @@ impl ParityRun {
         let parity = Parity {
             probes: known().count(),
             correct: count(|c| c.answer.is_right()),
-            failed: self.answers.iter().filter(|reference| find(answers, reference).is_none()).count(),
+            failed: self.answers.iter().enumerate().filter(|&probe| find(answers, probe).is_none()).count(),
             agreeing: count(|c| c.agrees),
             byte_exact: count(|c| c.answer.reply == c.reference.reply),
             baseline_agreeing: count(|c| c.baseline_agrees),
@@ -153,7 +159,7 @@ impl ParityRun {
             (false, format!("{agreement}, which matches itself on {baseline_agreeing}"))
         } else if has_lost(Some(Kind::Copy)) {
             (false, "it no longer copies from a context as long as the workload's".to_owned())
-        } else if parity.degenerate >= count_degenerate(&self.answers) + 2 {
+        } else if parity.degenerate >= 2 && parity.degenerate >= count_degenerate(&self.answers) + 2 {
             (false, "its free text is degenerate".to_owned())
         } else {
             (true, format!("{agreement}, {byte_exact} byte for byte"))

@@ -27,6 +27,8 @@ pub struct Filter {
     pub limit: Option<u32>,
 }
 
+const FEW: u32 = 200;
+
 const SELECT: &str = "SELECT sessions.*, iif(tokens.name = '', tokens.id, tokens.name) AS owner
                       FROM sessions JOIN tokens ON tokens.id = submitted_by";
 
@@ -66,6 +68,16 @@ impl Store {
         view_in(&mut *self.readers.acquire().await?, id).await
     }
 
+    /// The sessions that have `part` in their name or id, if they are few. If they are many, a plain walk soon fills a page.
+    async fn few_with(&self, part: &str) -> sqlx::Result<Option<Vec<String>>> {
+        if part.chars().count() < 3 || part.contains('\0') {
+            return Ok(None);
+        }
+        let query = sqlx::query_scalar("SELECT id FROM session_search WHERE words MATCH ? LIMIT ?");
+        let ids = query.bind(format!("\"{}\"", part.replace('"', "\"\""))).bind(FEW).fetch_all(&self.readers).await?;
+        Ok((ids.len() < FEW as usize).then_some(ids))
+    }
+
     /// The newest first.
     pub async fn list(&self, filter: &Filter) -> sqlx::Result<Page<Session>> {
         let (limit, mut query) = (filter.limit.unwrap_or(20).clamp(1, 100), QueryBuilder::new(SELECT));
@@ -83,6 +95,9 @@ impl Store {
         }
         if let Some(part) = &filter.q {
             query.push(" AND instr(lower(sessions.name) || ' ' || sessions.id, lower(").push_bind(part).push("))");
+            if let Some(ids) = self.few_with(part).await? {
+                query.push(" AND sessions.id IN (SELECT value FROM json_each(").push_bind(Json(ids)).push("))");
+            }
         }
         query.push(format_args!(" ORDER BY {id} DESC LIMIT ")).push_bind(limit + 1);
         let items = query.build().fetch_all(&self.readers).await?.iter().map(view).collect::<sqlx::Result<_>>()?;
