@@ -174,7 +174,7 @@ fn finding(situation: &Situation<'_>, trial: &Trial<'_>) -> Option<Finding> {
     let log_gain =
         won.and_then(|win| win.log_gain()).or(situation.pooled_gain(trial).map(|(gain, _)| gain)).filter(|_| is_timed);
     let kind = match (assessment.outcome, &assessment.failure) {
-        (_, Some(failure)) if failure.class.is_nodes_fault() => return None,
+        _ if assessment.is_nodes_fault() => return None,
         (_, Some(_)) => FindingKind::CannotBoot,
         _ if won.is_some() => FindingKind::Win,
         (Outcome::Measured, _) if log_gain > Some(-2.0 * situation.noise()) => FindingKind::Trial,

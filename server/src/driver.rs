@@ -4,7 +4,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{TraceContextExt, Tracer};
 use tokio::sync::Notify;
@@ -124,27 +123,26 @@ impl Pass<'_> {
         }
         let summary = self.aside(|session| Summary::of(&session.spec, &session.history, None)).await?;
         app.board().live(id).summary = summary;
-        self.seek_advice().await?;
-        Ok(Flow::Wait)
+        self.seek_advice().await
     }
 
     /// The session goes on meanwhile.
-    async fn seek_advice(&self) -> anyhow::Result<()> {
+    async fn seek_advice(&self) -> anyhow::Result<Flow> {
         let (app, id) = (self.app, self.session.id);
         if self.session.spec.advisor.is_none() || app.board().live(id).is_consulting {
-            return Ok(());
+            return Ok(Flow::Wait);
         }
-        let question = self
-            .aside(|session| Question::of(&session.spec, &session.history))
-            .await?
-            .context("the advisor's question failed")?;
+        let Some(question) = self.aside(|session| Question::of(&session.spec, &session.history)).await? else {
+            let stop = StopReason::InternalError.because("the advisor's question failed; the server's log says where");
+            return Ok(app.store.stop(&self.session, &stop).await.map(|()| Flow::Reload)?);
+        };
         // An answer may have been stored since this pass read the session, and then the next pass decides.
         let mut board = app.board();
         if let Some(question) = question.filter(|_| !board.live(id).is_woken) {
             board.live(id).is_consulting = true;
             tokio::spawn(app.shutdown.clone().run_until_cancelled_owned(advisor::consult(app.clone(), id, question)));
         }
-        Ok(())
+        Ok(Flow::Wait)
     }
 
     /// Runs core's code off the async threads. `None` if it panics, which must cost one session and not the server.

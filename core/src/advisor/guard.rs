@@ -50,7 +50,7 @@ fn check_key(key: &str, value: &Value) -> Result<(), String> {
 }
 
 impl<'a> Guard<'a> {
-    /// Any flag that the engine's description knows, and any variable of the engine's own.
+    /// Flags are looked up in the engine's description, and a variable may also be a tuning one with the engine's prefixes.
     pub fn for_recipes(spec: &'a Spec) -> Self {
         let playbook = || spec.engine.playbook.values().flatten();
         let space = || spec.ideas.iter().filter(|idea| idea.position.is_some()).map(|idea| &idea.edit);

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::VerdictReason;
 use crate::accuracy::{Accuracy, Strictness, TaskName};
 use crate::failure::{Failure, FailureClass};
 use crate::job::JobResult;
@@ -61,6 +62,20 @@ impl Assessment {
         let runs = reference.evaluation.as_ref().zip(result.evaluation.as_ref());
         let accuracy = runs.map(|(reference, run)| run.judge(reference, &spec.accuracy, strictness));
         Self::gate(spec, result, accuracy, twin.and_then(JobResult::metrics))
+    }
+
+    pub fn is_nodes_fault(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.class.is_nodes_fault())
+    }
+
+    /// What a candidate is flagged for, if it failed or gave wrong answers.
+    pub fn breakage(&self) -> Option<VerdictReason> {
+        match (self.outcome, self.failure.as_ref().map(|failure| failure.class)) {
+            (Outcome::AccuracyRejected, _) => Some(VerdictReason::Accuracy),
+            (Outcome::Failed, Some(FailureClass::NotEngaged)) => Some(VerdictReason::NotEngaged),
+            (Outcome::Failed, _) => Some(VerdictReason::LaunchFailed),
+            _ => None,
+        }
     }
 
     fn gate(spec: &Spec, result: &JobResult, mut accuracy: Option<Accuracy>, baseline: Option<Metrics>) -> Self {

@@ -3,17 +3,39 @@
 use super::{Outcome, Proposal, Situation};
 use crate::accuracy::TaskName;
 use crate::digest::derive_seed;
-use crate::history::{Block, Purpose};
+use crate::history::{Attempt, Block, Purpose};
 use crate::job::{Halt, Job, Measurement, Stage, Task};
 use crate::launch::Launch;
 use crate::node::GpuNeed;
-use crate::spec::Mode;
+use crate::spec::{Mode, Source};
 
 impl Situation<'_> {
     /// The probe of the first installation that the baseline or an idea uses and that has had none.
     pub fn next_probe(&self) -> Option<Block> {
         let mut launches = [&self.spec.baseline].into_iter().chain(self.singles().iter().map(|single| &single.launch));
         launches.find(|launch| self.probe_of(launch).is_none()).map(|launch| self.probe_block(launch))
+    }
+
+    /// Whether an added variant is on an installation that no probe has seen, or fails on what none was asked about.
+    pub(super) fn awaits_probe(&self, proposal: &Proposal) -> bool {
+        let is_added =
+            matches!(&proposal.ideas[..], [name] if self.idea(name).is_some_and(|idea| idea.source == Source::Outside));
+        let is_own = |attempt: &&Attempt| {
+            attempt.block.purpose == Purpose::Probe && attempt.block.jobs[0].launch == proposal.launch
+        };
+        is_added
+            && !self.counted.iter().any(is_own)
+            && (self.probe_of(&proposal.launch).is_none() || self.probed_obstacle(&proposal.launch).is_some())
+    }
+
+    pub(super) fn late_probe(&self) -> Option<Block> {
+        let added =
+            self.spec.ideas.iter().filter(|idea| idea.source == Source::Outside && self.trial(&idea.name).is_none());
+        let proposal = added.map(|idea| self.propose(&[idea])).find(|proposal| self.awaits_probe(proposal))?;
+        Some(Block {
+            reason: format!("check the installed engine for {}", proposal.name),
+            ..self.probe_block(&proposal.launch)
+        })
     }
 
     /// Reads the help of one installation, and the config files that its launches name.

@@ -36,6 +36,9 @@ impl From<Stop> for Ending {
 impl Situation<'_> {
     pub(super) fn explore(&self, free_node: Option<&str>) -> Result<Block, Ending> {
         self.check_target()?;
+        if let Some(probe) = self.late_probe() {
+            return Ok(probe);
+        }
         let ending = match self.next_trial() {
             Ok((proposal, reason)) => {
                 return Ok(self.next_control(free_node, true).unwrap_or_else(|| self.trial_block(&proposal, reason)));

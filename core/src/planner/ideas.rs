@@ -130,7 +130,8 @@ impl Situation<'_> {
         }
         // Each idea was checked alone when the spec was read.
         let clash = (proposal.ideas.len() > 1).then(|| self.dialect().lint(&proposal.launch, self.facts(None)).err());
-        clash.flatten().map(Obstacle::Pointless).or_else(|| self.obstacle(&proposal.launch))
+        let obstacle = || self.obstacle(&proposal.launch).filter(|_| !self.awaits_probe(proposal));
+        clash.flatten().map(Obstacle::Pointless).or_else(obstacle)
     }
 
     pub(super) fn in_scope<T>(&self, launch: &Launch, look: impl FnOnce(&Scope<'_>) -> T) -> T {

@@ -14,6 +14,11 @@ const MOST_REPLAYS: usize = 2;
 /// A win is reproduced if it passes every gate and shows this share of its recorded log-gain.
 const SHARE_TO_REPRODUCE: f64 = 0.5;
 
+/// A variant that is added later never does, since trials may carry the name of the recipe's own idea by then.
+fn stands_for(idea: &Idea, edit: &Edit) -> bool {
+    !matches!(idea.source, Source::Advisor | Source::Outside) && idea.edit == *edit
+}
+
 impl<'a> Situation<'a> {
     pub fn key(&self) -> Key {
         let booted = self.counted.iter().flat_map(|attempt| attempt.results());
@@ -56,7 +61,7 @@ impl<'a> Situation<'a> {
             self.remembered_wins().flat_map(|(recipe, win)| win.edits.iter().map(move |edit| (recipe, edit)))
         {
             let name = crate::text::shorten(&format!("recipe: {}", edit.summary()), 200).replace(char::is_control, " ");
-            if ideas.iter().all(|idea| idea.name != name && !idea.edits().eq([edit])) && guard.check(edit).is_ok() {
+            if ideas.iter().all(|idea| idea.name != name && !stands_for(idea, edit)) && guard.check(edit).is_ok() {
                 ideas.push(Idea {
                     why: Some(format!("It was part of a win in session {}.", recipe.id)),
                     ..Idea::new(name, Source::Recipe, edit.clone())
@@ -79,7 +84,7 @@ impl<'a> Situation<'a> {
 
     /// This session's ideas for a finding's edits, less those that the baseline has already.
     fn ideas_for(&self, edits: &[Edit]) -> Option<Vec<&Idea>> {
-        let index_of = |edit| self.ideas().iter().position(|idea| idea.edits().eq([edit]));
+        let index_of = |edit| self.ideas().iter().position(|idea| stands_for(idea, edit));
         let mut indices = edits.iter().map(index_of).collect::<Option<Vec<usize>>>().filter(|all| !all.is_empty())?;
         let baseline = self.trials.first().map(|baseline| &baseline.digest);
         indices.retain(|&index| {

@@ -41,10 +41,10 @@ impl Situation<'_> {
 
     fn may_repair(&self) -> bool {
         let baseline = &self.trials[0].assessment;
-        let is_own_fault = baseline.failure.as_ref().is_some_and(|failure| !failure.class.is_nodes_fault());
+
         let is_affordable = self.ledger().afford(self.trial_cost()).is_ok() && self.trials_allowed() > 0;
         baseline.outcome == Outcome::Failed
-            && is_own_fault
+            && !baseline.is_nodes_fault()
             && is_affordable
             && self.repair().is_none()
             && self.trials.len() <= MOST_REPAIRS

@@ -11,6 +11,9 @@ use crate::stats::sequential::{Design, FEWEST_PAIRS};
 /// A whole share errs in under 4% of sessions, so this much more, over any number of reopenings, stays under 5%.
 const SPARE_ERROR_SHARE: f64 = 0.25;
 
+/// The test of the SLOs draws on the same margin.
+const SPARE_WITH_SLOS: f64 = 0.1;
+
 impl<'a> Situation<'a> {
     /// The win with the largest validated gain. A failed challenger leaves it standing.
     pub fn standing_win(&self) -> Option<&Validation<'a>> {
@@ -30,7 +33,8 @@ impl<'a> Situation<'a> {
             validation.ending == Some(Ok(WonOn::Gain)) && validation.pairs.last().is_some_and(is_earlier)
         };
         let spent = self.validations.iter().filter(|v| !is_earlier_win(v)).map(|v| v.error_spent(self.spec));
-        let left = 1.0 + SPARE_ERROR_SHARE * (1.0 - 0.5_f64.powi(reopenings.len() as i32)) - spent.sum::<f64>();
+        let spare = if self.spec.objective.slo.0.is_empty() { SPARE_ERROR_SHARE } else { SPARE_WITH_SLOS };
+        let left = 1.0 + spare * (1.0 - 0.5_f64.powi(reopenings.len() as i32)) - spent.sum::<f64>();
         if left < 1e-9 { 0.0 } else { left.min(1.0) }
     }
 

@@ -1,5 +1,7 @@
 //! Which trial is the best, once the luck of single boots is smoothed out by the trials around it.
 
+use std::collections::BTreeSet;
+
 use warmlap_search::{Normal, Observation, Surface};
 
 use super::{Outcome, Situation, Trial};
@@ -108,12 +110,19 @@ impl<'a> Situation<'a> {
         Some(&self.trials[*self.ranking().order.first()?])
     }
 
+    /// The names of a trial's ideas, and of those that they were built on.
+    pub fn parts<'b>(&'b self, trial: &'b Trial<'_>) -> BTreeSet<&'b String> {
+        let ancestors = trial.ideas.iter().filter_map(|name| self.idea(name)).flat_map(|idea| &idea.ancestors);
+        trial.ideas.iter().chain(ancestors).collect()
+    }
+
     /// The leader without the changes that made no difference.
     pub(super) fn simplest(&self) -> Option<&Trial<'a>> {
         let leader = self.leader()?;
         let ranked = self.ranking().order.iter().map(|&index| &self.trials[index]);
-        let within = ranked.filter(|trial| trial.ideas.iter().all(|idea| leader.ideas.contains(idea)));
-        within.filter(|trial| !self.is_credibly_better(leader, trial)).min_by_key(|trial| trial.ideas.len())
+        let whole = self.parts(leader);
+        let within = ranked.filter(|trial| trial.ideas.iter().all(|idea| whole.contains(idea)));
+        within.filter(|trial| !self.is_credibly_better(leader, trial)).min_by_key(|trial| self.parts(trial).len())
     }
 
     /// The trial to validate next, unless it has had its turn or is no better than the standing win.

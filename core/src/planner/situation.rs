@@ -50,10 +50,7 @@ impl<'a> Situation<'a> {
         let probes = probed().map(|(job, result)| (dialect.installation(&job.launch), result)).collect();
         let level = trials::level(spec, &counted);
         let trials = trials::all(spec, dialect, &counted, level.as_ref());
-        let validations = trials
-            .first()
-            .filter(|baseline| baseline.assessment.is_sound())
-            .map_or_else(Vec::new, |baseline| Validation::all(spec, &counted, &baseline.result));
+        let validations = Validation::all(spec, &counted, &trials);
         Self {
             spec,
             history,
@@ -80,10 +77,11 @@ impl<'a> Situation<'a> {
         self.counted.first()?.node.as_ref()
     }
 
-    /// The result of probing the installation that a launch runs.
+    /// The result of probing the installation that a launch runs. A later probe asks all that an earlier one did.
     pub fn probe_of(&self, launch: &Launch) -> Option<&'a JobResult> {
         let installation = self.dialect().installation(launch);
-        self.probes.iter().find(|(probed, _)| *probed == installation).map(|(_, result)| *result)
+        let mut results = self.probes.iter().filter(|(probed, _)| *probed == installation).map(|(_, result)| *result);
+        results.clone().rfind(|result| result.failure.is_none()).or_else(|| results.next())
     }
 
     /// The baseline's model, if the probe found its files.

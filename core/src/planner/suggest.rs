@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use warmlap_search::{Cause, Evidence, Failed, Normal, Observation, Point, Search, Suggestion};
 
-use super::{Outcome, Proposal, Situation, Trial};
+use super::{Proposal, Situation, Trial};
 use crate::digest::derive_seed;
 use crate::failure::FailureClass;
 use crate::history::Purpose;
@@ -68,9 +68,8 @@ impl Situation<'_> {
     }
 
     fn failures(&self) -> Vec<Failed> {
-        let is_at_fault = |trial: &&Trial<'_>| match &trial.assessment.failure {
-            Some(failure) => !failure.class.is_nodes_fault(),
-            None => trial.assessment.outcome == Outcome::AccuracyRejected || self.has_broken(trial),
+        let is_at_fault = |trial: &&Trial<'_>| {
+            !trial.assessment.is_nodes_fault() && (trial.assessment.breakage().is_some() || self.has_broken(trial))
         };
         let failed = |trial: &Trial<'_>| {
             Some(Failed { point: self.knobs().point(trial.ideas)?, suspects: self.suspects(trial) })
@@ -134,7 +133,8 @@ impl Situation<'_> {
 
     /// Pairs of knobs that set the same thing, so that only one may leave the baseline's choice.
     fn clashes(&self) -> Vec<(usize, usize)> {
-        let edits = self.knobs().ideas.iter().map(|ideas| ideas.iter().flatten().map(|&idea| &self.ideas()[idea].edit));
+        let edits =
+            self.knobs().ideas.iter().map(|ideas| ideas.iter().flatten().flat_map(|&idea| self.ideas()[idea].edits()));
         let touched: Vec<_> = edits.map(|edits| self.dialect().touched(edits)).collect();
         let pairs = (0..touched.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
         pairs.filter(|&(a, b)| touched[a].overlaps(&touched[b])).collect()

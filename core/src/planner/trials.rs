@@ -127,9 +127,7 @@ pub(super) fn all<'a>(
 impl Trial<'_> {
     /// A launch that fails any of its boots is not one to recommend.
     fn take_repeat(&mut self, again: Option<Self>) {
-        let is_blameless =
-            |again: &Self| again.assessment.failure.as_ref().is_some_and(|failure| failure.class.is_nodes_fault());
-        if let Some(again) = again.filter(|again| !is_blameless(again)) {
+        if let Some(again) = again.filter(|again| !again.assessment.is_nodes_fault()) {
             self.gains.extend(again.gains);
             if again.assessment.outcome != Outcome::Measured {
                 self.assessment = again.assessment;

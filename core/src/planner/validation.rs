@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::assess::{Assessment, Outcome};
+use super::{Assessment, Trial};
 use crate::accuracy::Strictness;
-use crate::failure::FailureClass;
 use crate::history::{Attempt, Purpose};
 use crate::job::JobResult;
 use crate::metrics::Metrics;
@@ -13,8 +12,8 @@ use crate::spec::{BASELINE, Spec};
 use crate::stats::mean;
 use crate::stats::sequential::{Conclusion, Design, Estimate, MOST_PAIRS};
 
-/// The test of the gain errs in under 4% of validations, which leaves this share of it for the test of the SLOs.
-const SHARE_FOR_SLOS: f64 = 0.25;
+/// The test of the gain errs in under 4% of validations. The test of the SLOs gets this much of that again.
+const SHARE_FOR_SLOS: f64 = 0.125;
 
 /// One failure of the baseline is bad luck; a second makes its numbers untrustworthy.
 pub(super) const MOST_VOID_PAIRS: usize = 2;
@@ -88,7 +87,10 @@ pub struct Validation<'a> {
 }
 
 impl<'a> Validation<'a> {
-    pub(super) fn all(spec: &Spec, counted: &[&'a Attempt], reference: &JobResult) -> Vec<Self> {
+    pub(super) fn all(spec: &Spec, counted: &[&'a Attempt], trials: &[Trial<'_>]) -> Vec<Self> {
+        let Some(baseline) = trials.first().filter(|baseline| baseline.assessment.is_sound()) else {
+            return Vec::new();
+        };
         let mut all: Vec<Self> = Vec::new();
         for attempt in counted {
             let Purpose::Pair { candidate, design } = &attempt.block.purpose else { continue };
@@ -104,10 +106,22 @@ impl<'a> Validation<'a> {
                 });
             }
             if let Some(validation) = all.last_mut().filter(|validation| validation.ending.is_none()) {
-                validation.ending = validation.take(spec, attempt, reference);
+                validation.ending = validation.take(spec, attempt, &baseline.result);
             }
         }
+        // The search may boot a winner again, and one that breaks then is no more fit than one that broke in a pair.
+        for win in all.iter_mut().filter(|validation| matches!(validation.ending, Some(Ok(_)))) {
+            let trial = trials.iter().find(|trial| trial.name() == win.candidate);
+            win.ending = trial.and_then(|trial| win.reject(&trial.assessment)).or(win.ending);
+        }
         all
+    }
+
+    /// Ends it if this boot of the candidate failed a gate.
+    fn reject(&mut self, boot: &Assessment) -> Option<Ending> {
+        let reason = boot.breakage()?;
+        self.rejection = Some(boot.clone());
+        Some(Err(reason))
     }
 
     fn take(&mut self, spec: &Spec, attempt: &'a Attempt, reference: &JobResult) -> Option<Ending> {
@@ -115,18 +129,9 @@ impl<'a> Validation<'a> {
         let arm = |name: &str| {
             Some(Assessment::of_variant(spec, result(name)?, reference, result(BASELINE), Strictness::VALIDATION))
         };
-        let is_blameless =
-            |arm: &Assessment| arm.failure.as_ref().is_some_and(|failure| failure.class.is_nodes_fault());
-        let candidate = arm(self.candidate).filter(|arm| !is_blameless(arm));
-        if let Some(failed) =
-            candidate.as_ref().filter(|arm| matches!(arm.outcome, Outcome::Failed | Outcome::AccuracyRejected))
-        {
-            self.rejection = Some(failed.clone());
-            return Some(Err(match failed.failure.as_ref().map(|failure| failure.class) {
-                None => VerdictReason::Accuracy,
-                Some(FailureClass::NotEngaged) => VerdictReason::NotEngaged,
-                Some(_) => VerdictReason::LaunchFailed,
-            }));
+        let candidate = arm(self.candidate).filter(|arm| !arm.is_nodes_fault());
+        if let Some(ending) = candidate.as_ref().and_then(|boot| self.reject(boot)) {
+            return Some(ending);
         }
         let baseline = arm(BASELINE).filter(Assessment::is_sound);
         let Some((baseline, candidate)) = baseline.zip(candidate) else {
@@ -152,13 +157,19 @@ impl<'a> Validation<'a> {
         }
     }
 
+    /// Twice the noise band. With under half of the error budget it rises, so that a normal tail shrinks with the share
+    /// and trying again and again cannot buy a win.
+    pub fn one_pair_bar_pct(&self, spec: &Spec) -> f64 {
+        spec.validation.noise_band_pct * (4.0 + 2.0 * (0.5 / self.design.error_share).ln().max(0.0)).sqrt()
+    }
+
     fn conclude(&self, spec: &Spec, design: Design, log_gains: &[f64]) -> Option<Conclusion> {
         let (percent, settings) = (|gain| spec.objective.metric.percent(gain), &spec.validation);
         let (Some(1), &[gain]) = (design.fixed_pairs, log_gains) else {
             return design.conclude(log_gains, |gain| percent(gain) >= settings.min_gain_pct);
         };
         Some(match percent(gain) {
-            gain if gain.abs() <= 2.0 * settings.noise_band_pct || gain.abs() < settings.min_gain_pct => {
+            gain if gain.abs() <= self.one_pair_bar_pct(spec) || gain.abs() < settings.min_gain_pct => {
                 Conclusion::Inconclusive
             }
             0.0.. => Conclusion::Win,

@@ -131,7 +131,7 @@ impl Entry {
     }
 
     /// The search's number was picked for being high, so validation's replace it.
-    fn take_validation(&mut self, spec: &Spec, validation: &Validation<'_>) {
+    pub(super) fn take_validation(&mut self, spec: &Spec, validation: &Validation<'_>) {
         let agreeing = |pair: &&Pair<'_>| {
             pair.candidate
                 .accuracy
@@ -143,8 +143,13 @@ impl Entry {
             self.metrics = validation.metrics(|pair| &pair.candidate);
         }
         validation.rejection.iter().for_each(|rejection| self.take_assessment(rejection));
-        if validation.ending == Some(Err(VerdictReason::Slo)) {
-            (self.outcome, self.reason) = (Outcome::SloRejected, validation.missed_slo(spec));
+        match validation.ending {
+            Some(Err(VerdictReason::Slo)) => {
+                (self.outcome, self.reason) = (Outcome::SloRejected, validation.missed_slo(spec))
+            }
+            // One slow boot in the search does not outweigh the pairs.
+            Some(Ok(_)) => (self.outcome, self.reason) = (Outcome::Measured, None),
+            _ => {}
         }
     }
 }

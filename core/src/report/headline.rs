@@ -19,8 +19,11 @@ pub(super) struct Headline<'a> {
 
 impl<'a> Headline<'a> {
     pub fn of(situation: &'a Situation<'a>, stop: Option<&Stop>) -> Self {
+        Self::by(situation, situation.standing_win().or(situation.validations.last()), stop)
+    }
+
+    pub fn by(situation: &'a Situation<'a>, decisive: Option<&'a Validation<'a>>, stop: Option<&Stop>) -> Self {
         let spec = situation.spec;
-        let decisive = situation.standing_win().or(situation.validations.last());
         let verdict_reason = verdict_reason(situation, decisive, stop);
         let verdict = verdict_reason.map_or(Verdict::ValidatedWin, VerdictReason::verdict);
         let judged = decisive.filter(|_| verdict != Verdict::Unvalidated);
@@ -29,7 +32,8 @@ impl<'a> Headline<'a> {
 
         let is_one_pair = spec.validation.replicas.0 == Some(1);
         let detectable = estimate.map(|estimate| percent(estimate.detectable));
-        let detectable = detectable.or(log_gain.filter(|_| is_one_pair).map(|_| 2.0 * spec.validation.noise_band_pct));
+        let one_pair = judged.filter(|_| is_one_pair && log_gain.is_some());
+        let detectable = detectable.or(one_pair.map(|validation| validation.one_pair_bar_pct(spec)));
         Self {
             decisive,
             verdict,

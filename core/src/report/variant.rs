@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::headline::Headline;
 use super::{Entry, Report};
+use crate::failure::FailureClass;
 use crate::history::History;
 use crate::planner::{self, Outcome, Situation, Step, Stop, Verdict, VerdictReason};
 use crate::spec::Spec;
@@ -26,10 +28,9 @@ pub struct VariantStatus {
 
 impl VariantStatus {
     pub fn of(spec: &Spec, history: &History, stop: Option<&Stop>, name: &str) -> Option<Self> {
-        let entry = Report::build("", spec, history, stop).variants.into_iter().find(|entry| entry.name == name)?;
+        let mut entry = Report::build("", spec, history, stop).variants.into_iter().find(|entry| entry.name == name)?;
         let situation = Situation::new(spec, history);
         let validation = situation.validations.iter().find(|validation| validation.candidate == name);
-        let ending = validation.and_then(|validation| validation.ending);
         let is_idle = || {
             history.open().next().is_none()
                 && !history.is_paused
@@ -37,35 +38,33 @@ impl VariantStatus {
                 && planner::plan(spec, history, None) == Step::Wait
         };
         let is_out = !matches!(entry.outcome, Outcome::Measured | Outcome::Skipped);
-        let settled = ending.is_some() || is_out || stop.is_some() || is_idle();
-        let verdict_reason = ending.map_or_else(
-            || {
-                Some(match entry.outcome {
-                    Outcome::AccuracyRejected => VerdictReason::Accuracy,
-                    Outcome::SloRejected => VerdictReason::Slo,
-                    Outcome::Failed if entry.failure_class == Some(crate::failure::FailureClass::NotEngaged) => {
-                        VerdictReason::NotEngaged
-                    }
-                    Outcome::Failed => VerdictReason::LaunchFailed,
-                    _ if stop.is_some_and(|stop| !stop.reason.is_orderly()) => VerdictReason::Stopped,
-                    _ if stop.is_some() && (validation.is_some() || entry.job.is_none()) => VerdictReason::NoBudget,
-                    _ => VerdictReason::NoCandidate,
-                })
-            },
-            Result::err,
-        );
-        let (judged, percent) = (validation.filter(|_| ending.is_some()), |gain| spec.objective.metric.percent(gain));
+        let settled = validation.is_some_and(|v| v.ending.is_some()) || is_out || stop.is_some() || is_idle();
+        let headline = validation.map(|validation| Headline::by(&situation, Some(validation), stop));
+        let verdict_reason =
+            headline.as_ref().map_or_else(|| Some(unvalidated(&entry, stop)), |headline| headline.verdict_reason);
         let best = situation.standing_win().and_then(|win| situation.trial(win.candidate));
+        validation.iter().for_each(|validation| entry.take_validation(spec, validation));
         Some(Self {
             settled,
             verdict: verdict_reason.map_or(Verdict::ValidatedWin, VerdictReason::verdict),
             verdict_reason: verdict_reason.filter(|_| settled),
-            gain_pct: judged.and_then(|validation| validation.log_gain()).map(percent),
-            gain_ci95_pct: judged
-                .and_then(|validation| validation.estimate())
-                .map(|estimate| [estimate.low, estimate.high].map(percent)),
-            in_best: best.is_some_and(|best| best.ideas.iter().any(|idea| idea == name)),
+            gain_pct: headline.as_ref().and_then(|headline| headline.gain_pct),
+            gain_ci95_pct: headline.and_then(|headline| headline.gain_ci95_pct),
+            in_best: best.is_some_and(|best| situation.parts(best).contains(&entry.name)),
             entry,
         })
+    }
+}
+
+/// Why a variant has had no pair.
+fn unvalidated(entry: &Entry, stop: Option<&Stop>) -> VerdictReason {
+    match (entry.outcome, stop) {
+        (Outcome::AccuracyRejected, _) => VerdictReason::Accuracy,
+        (Outcome::SloRejected, _) => VerdictReason::Slo,
+        (Outcome::Failed, _) if entry.failure_class == Some(FailureClass::NotEngaged) => VerdictReason::NotEngaged,
+        (Outcome::Failed, _) => VerdictReason::LaunchFailed,
+        (_, Some(stop)) if !stop.reason.is_orderly() => VerdictReason::Stopped,
+        (_, Some(_)) if entry.job.is_none() => VerdictReason::NoBudget,
+        _ => VerdictReason::NoCandidate,
     }
 }

@@ -41,16 +41,24 @@ impl Budget {
     }
 }
 
+#[derive(Default)]
+struct Parent {
+    launch: Launch,
+    edits: Vec<Edit>,
+    ideas: Vec<String>,
+}
+
 impl Spec {
-    /// The edits and the launch of a trial, by its digest or its name.
-    fn parent(&self, wanted: Option<&str>, history: &History) -> Result<(Vec<Edit>, Launch), String> {
-        let Some(wanted) = wanted else { return Ok((Vec::new(), self.baseline.clone())) };
+    /// A trial, by its digest or its name.
+    fn parent(&self, wanted: Option<&str>, history: &History) -> Result<Parent, String> {
+        let Some(wanted) = wanted else { return Ok(Parent { launch: self.baseline.clone(), ..Parent::default() }) };
         let situation = Situation::new(self, history);
         let is_baseline = wanted == BASELINE || situation.dialect().digest(&self.baseline).to_string() == wanted;
         match situation.trials.iter().find(|trial| trial.digest.to_string() == wanted || trial.name() == wanted) {
             Some(trial) => {
                 let edits = trial.ideas.iter().filter_map(|name| situation.idea(name)).flat_map(Idea::edits);
-                Ok((edits.cloned().collect(), trial.job.launch.clone()))
+                let ideas = situation.parts(trial).into_iter().cloned().collect();
+                Ok(Parent { launch: trial.job.launch.clone(), edits: edits.cloned().collect(), ideas })
             }
             None if is_baseline => self.parent(None, history),
             None => {
@@ -70,25 +78,36 @@ impl Spec {
         if self.kind != Kind::Tune {
             return Err(Problem::new(format!("a `{}` session takes no further variants; submit another", self.kind)));
         }
-        let (inherited, parent) = self.parent(variant.parent.as_deref(), history).within("parent")?;
+        let parent = self.parent(variant.parent.as_deref(), history).within("parent")?;
+        if variant.command.is_some() && !parent.edits.is_empty() {
+            return Err(Problem::at(
+                "parent",
+                "a `command` replaces the whole launch; give it or a `parent`, not both",
+            ));
+        }
         let reader = ideas::Reader {
             dialect: Dialect::new(&self.engine),
             catalog,
             facts: Facts { workload: Some(&self.workload), ..Facts::default() },
-            baseline: &parent,
+            baseline: &parent.launch,
             file: &SpecFile { secrets: self.secrets.clone(), gpus: self.gpus, ..SpecFile::default() },
         };
         let mut listed = ideas::Listed { ideas: self.ideas.clone(), ..ideas::Listed::default() };
         let name = reader.read_one(variant, &mut listed)?;
         if self.playbook && self.engine.playbook.contains_key(&name)
-            || Situation::new(self, history).trial(&name).is_some()
+            || history.attempts.iter().flat_map(|attempt| &attempt.block.jobs).any(|job| job.name == name)
             || name.starts_with("recipe: ")
         {
             return Err(Problem::at("name", "the session has an idea or a trial of this name; choose another"));
         }
         listed.secrets.retain(|secret| !self.secrets.contains(secret));
         super::resolve::check_secrets(&listed.secrets).within("command")?;
-        self.ideas.extend(listed.ideas.pop().map(|idea| Idea { source, inherited, ..idea }));
+        self.ideas.extend(listed.ideas.pop().map(|idea| Idea {
+            source,
+            inherited: parent.edits,
+            ancestors: parent.ideas,
+            ..idea
+        }));
         self.secrets.extend(listed.secrets);
         self.warnings.extend(listed.warnings);
         Ok(name)

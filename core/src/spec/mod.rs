@@ -98,11 +98,14 @@ pub struct Idea {
     /// The edits of its parent, which come before its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inherited: Vec<Edit>,
+    /// The names of the ideas that those come from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<String>,
 }
 
 impl Idea {
     pub fn new(name: String, source: Source, edit: Edit) -> Self {
-        Self { name, source, edit, why: None, position: None, inherited: Vec::new() }
+        Self { name, source, edit, why: None, position: None, inherited: Vec::new(), ancestors: Vec::new() }
     }
 
     pub fn edits(&self) -> impl Iterator<Item = &Edit> {

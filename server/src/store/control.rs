@@ -1,5 +1,7 @@
 //! What people do to sessions. Each is audited in the transaction that does it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use sqlx::SqliteConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
@@ -164,7 +166,10 @@ impl Store {
         else {
             return Ok(());
         };
-        let consultation = question.take(answer, &mut session.spec, &session.history);
+        let mut take = |answer| question.take(answer, &mut session.spec, &session.history);
+        // Without a stored consultation the session would wait for ever.
+        let consultation = catch_unwind(AssertUnwindSafe(|| take(answer)))
+            .unwrap_or_else(|_| take(Err("warmlap could not read its answer; the server's log says where".to_owned())));
         let text = match &consultation.error {
             Some(error) => format!("the advisor failed: {error}"),
             None => format!(

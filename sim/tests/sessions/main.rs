@@ -2,6 +2,7 @@
 
 mod disorder;
 mod knowledge;
+mod latecomers;
 mod policy;
 mod search;
 mod verdicts;
