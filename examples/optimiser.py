@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Offers a bundle to a running warmlap session, on top of its best launch, and prints the verdict.
 
-Usage: optimiser.py SESSION FOLDER FLAG...   with {files.bundle} for the folder, and WARMLAP_SERVER and WARMLAP_TOKEN set
+Usage: optimiser.py SESSION FOLDER FLAG...
+
+In the flags, {files.bundle} stands for the folder. WARMLAP_SERVER and WARMLAP_TOKEN must be set.
 """
 
 import io
