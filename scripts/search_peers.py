@@ -29,8 +29,9 @@ class Table:
 
 
 def sampler(name: str, seed: int) -> optuna.samplers.BaseSampler:
-    samplers = optuna.samplers
-    return {"random": samplers.RandomSampler, "tpe": samplers.TPESampler, "gp": samplers.GPSampler}[name](seed=seed)
+    if name == "gp":
+        return optuna.samplers.GPSampler(seed=seed)
+    return optuna.samplers.TPESampler(seed=seed) if name == "tpe" else optuna.samplers.RandomSampler(seed=seed)
 
 
 def shortfalls(table: Table, name: str, seed: int) -> list[float]:
