@@ -2,6 +2,7 @@
 //! `cargo run --release -p warmlap-sim --example figures -- --tables FOLDER`.
 
 mod knowledge;
+mod reporting;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -43,7 +44,7 @@ fn main() -> anyhow::Result<()> {
     }
     tables.iter().for_each(|tables| search(tables, options.seeds));
     thinking_time();
-    Ok(())
+    reporting::print()
 }
 
 fn verdicts(sessions: u64) {

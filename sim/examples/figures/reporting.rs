@@ -1,0 +1,54 @@
+//! What a very long session's report costs the server while that session is still running.
+
+use std::time::Instant;
+
+use warmlap_core::digest::derive_seed;
+use warmlap_core::history::{Attempt, Purpose, State};
+use warmlap_core::job::{JobResult, Task};
+use warmlap_core::launch::Dialect;
+use warmlap_core::report::Report;
+use warmlap_sim::harness::{Boot, Session};
+
+const TRIALS: u64 = 1000;
+const KNOBS: usize = 10;
+const VALUES: usize = 5;
+
+/// Its points are drawn at random, since the planner would think for minutes.
+fn long_session() -> Session {
+    let space: Vec<String> = (0..KNOBS).map(|knob| format!("--k{knob}: [1, 2, 3, 4, 6]")).collect();
+    let mut session = Session::new(&[format!("space={{{}}}", space.join(", "))]);
+    let is_trial = |attempt: &Attempt| matches!(attempt.block.purpose, Purpose::Trial { .. });
+    while !session.history.attempts.last().is_some_and(is_trial) {
+        session.step(&mut |_| Boot::serves(1000.0));
+    }
+    let (template, spec) = (session.history.attempts.pop().expect("it is a trial"), &session.spec);
+    let dialect = Dialect::new(&spec.engine);
+    for trial in 1..TRIALS {
+        let choices = (0..KNOBS).map(|knob| derive_seed(trial, "choice", knob as u64) as usize % VALUES);
+        let ideas: Vec<_> =
+            choices.clone().enumerate().map(|(knob, choice)| &spec.ideas[knob * VALUES + choice]).collect();
+        let mut attempt = template.clone();
+        let job = &mut attempt.block.jobs[0];
+        job.launch = dialect.apply_all(ideas.iter().map(|idea| &idea.edit), &spec.baseline).expect("they do not clash");
+        (job.name, job.number) = (format!("trial-{trial}"), session.history.next_job_number());
+        let Task::Measure(measurement) = &job.task else { unreachable!("a trial measures") };
+        let speed = 900.0 + 10.0 * choices.sum::<usize>() as f64 + (derive_seed(trial, "noise", 0) % 40) as f64;
+        attempt.state = State::Reported(vec![Boot::serves(speed).result(measurement, &session.nodes[0].gpus[..2])]);
+        let (ideas, digest) = (ideas.iter().map(|idea| idea.name.clone()).collect(), dialect.digest(&job.launch));
+        attempt.block.purpose = Purpose::Trial { ideas, digest };
+        session.history.attempts.push(attempt);
+    }
+    session
+}
+
+pub fn print() -> anyhow::Result<()> {
+    let Session { spec, history, .. } = long_session();
+    let results = history.attempts.iter().flat_map(Attempt::results).map(|(_, result)| serde_json::to_string(result));
+    let stored = results.collect::<Result<Vec<_>, _>>()?;
+    let started = Instant::now();
+    stored.iter().try_for_each(|json| serde_json::from_str::<JobResult>(json).map(drop))?;
+    let json = serde_json::to_string(&Report::build("long", &spec, &history, None))?;
+    let (megabytes, milliseconds) = (json.len() as f64 / 1e6, started.elapsed().as_millis());
+    println!("A report of {TRIALS} trials and {megabytes:.1} MB, from its stored results: {milliseconds} ms");
+    Ok(())
+}
