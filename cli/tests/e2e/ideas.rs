@@ -146,7 +146,7 @@ fn the_example_optimiser_builds_on_the_best_launch_of_an_open_session() {
 
     let time = format!(
         "budget.time={}s",
-        fleet.get(&format!("/sessions/{id}"))["spent"]["run_seconds"].as_f64().unwrap() as u32 + 60
+        fleet.get(&format!("/sessions/{id}"))["spent"]["run_seconds"].as_f64().unwrap() as u32 + 15
     );
     fleet.cli(&["resume", &id, "--set", &time, "--json"]).run().json(0);
     assert_eq!(fleet.await_report(&id)["stop_reason"], "time_exhausted");
