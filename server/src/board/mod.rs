@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::{HashMapExt, HashSetExt};
 use tokio::sync::Notify;
 use tonic::Status;
 use uuid::Uuid;
@@ -191,7 +192,9 @@ impl Board {
 
     /// In the order of [`Self::connected`], loaded with the leases that `counts`.
     fn machines(&self, counts: impl Fn(&Lease) -> bool) -> Vec<Machine<'_>> {
-        let (mut loads, mut leased) = (HashMap::<&str, Load>::new(), HashSet::new());
+        // This runs under the board's lock at every dispatch, and the standard hasher was most of its time.
+        let mut loads = foldhash::HashMap::<&str, Load>::with_capacity(self.members.len());
+        let mut leased = foldhash::HashSet::with_capacity(self.members.len());
         for lease in self.sessions.values().flat_map(|live| &live.leases).filter(|lease| counts(lease)) {
             loads.entry(&lease.agent).or_default().add(lease.gpus, lease.is_exclusive);
             leased.insert(&lease.attempt);

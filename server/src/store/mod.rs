@@ -112,13 +112,13 @@ async fn check_version(path: &Path) -> anyhow::Result<()> {
 
 /// Appends an event to a session, and returns its new revision.
 async fn record(connection: &mut SqliteConnection, session: Uuid, kind: EventKind, text: &str) -> sqlx::Result<u32> {
+    // One query, since each is a trip to the connection's thread while every other writer waits.
     let query = sqlx::query_scalar(
-        "INSERT INTO events SELECT id, revision + 1, ?2, ?3, ?4 FROM sessions WHERE id = ?1 RETURNING revision",
+        "UPDATE sessions SET revision = revision + 1, last_progress_at = ?2 WHERE id = ?1 RETURNING revision;
+         INSERT INTO events SELECT id, revision, ?2, ?3, ?4 FROM sessions WHERE id = ?1",
     );
     let query = query.bind(session.to_string()).bind(now()).bind(kind.to_string()).bind(text);
-    let revision = query.fetch_all(&mut *connection).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
-    let query = sqlx::query("UPDATE sessions SET revision = ?, last_progress_at = ? WHERE id = ?");
-    query.bind(revision).bind(now()).bind(session.to_string()).execute(connection).await.map(|_| revision)
+    query.fetch_all(connection).await?.pop().ok_or(sqlx::Error::RowNotFound)
 }
 
 pub fn now() -> i64 {
