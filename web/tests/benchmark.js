@@ -1,4 +1,4 @@
-// How long a session with 1,000 trials takes to show: WARMLAP_BINARY=target/debug/warmlap node web/tests/benchmark.js
+// How long a session with 1,000 trials takes to show: WARMLAP_BINARY=target/release/warmlap node web/tests/benchmark.js
 //
 // The report of a real simulated session is enlarged and served by a proxy, so this leaves out the server's time
 // to build it. Each run is a page load in a fresh context, timed until every chart has been painted.
