@@ -16,6 +16,8 @@ install_git() {
     # Cargo names its copy after the URL's last part, which is this run's alone.
     local name=warmlap-check-$$
     ln -s source "$work/$name"
+    # Cargo takes a git source to be unchanging, and would install an earlier build without compiling anything.
+    (cd "$work/source" && cargo clean --release --workspace)
     cargo install --locked --git "file://$work/$name" --root "$work/git" warmlap
     rm -rf "${CARGO_HOME:-$HOME/.cargo}"/git/{db,checkouts}/"$name"-*
 }
