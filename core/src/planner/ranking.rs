@@ -74,9 +74,10 @@ impl<'a> Situation<'a> {
             let seed = derive_seed(self.spec.seed, "ranking", 0);
             let surface = is_pooled.then(|| Surface::new(&self.knobs().space, &self.observations(), seed));
             let gain = |trial: &Trial<'_>| {
-                let knobs = self.knobs();
-                let pooled =
-                    || Some(surface.as_ref()?.mean_difference(&knobs.point(trial.ideas)?, &knobs.space.start()));
+                let pooled = || {
+                    let (surface, knobs) = (surface.as_ref()?, self.knobs());
+                    Some(surface.mean_difference(&knobs.point(trial.ideas)?, &knobs.space.start()))
+                };
                 pooled().or_else(|| Some(self.own_gain(trial)?.mean)).unwrap_or_default()
             };
             let contenders = self.trials.iter().enumerate().skip(1).filter(|(_, trial)| self.is_contender(trial));
