@@ -99,10 +99,17 @@ fn search(tables: &[Table], seeds: u64) {
     print("mean", &tables.iter().flat_map(run).collect::<Vec<_>>());
 }
 
+const KNOB_VALUES: [u32; 5] = [1, 2, 3, 4, 6];
+
+/// The setting for a space of knobs named `--k0` and up.
+fn space_of(knobs: usize) -> String {
+    let space: Vec<String> = (0..knobs).map(|knob| format!("--k{knob}: {KNOB_VALUES:?}")).collect();
+    format!("space={{{}}}", space.join(", "))
+}
+
 /// The longest that the planner thinks in a session of 200 trials over 30 knobs, with an SLO and a failing region.
 fn thinking_time() {
-    let space: Vec<String> = (0..30).map(|knob| format!("--k{knob}: [1, 2, 3, 4, 6]")).collect();
-    let settings = [&format!("space={{{}}}", space.join(", ")), "budget.trials=200", "objective.slo.p99_tpot_ms=50"];
+    let settings = [&space_of(30), "budget.trials=200", "objective.slo.p99_tpot_ms=50"];
     let mut session = Session::new(&settings);
     let mut world = |scene: &warmlap_sim::harness::Scene<'_>| {
         let value = |knob: u64| scene.value(&format!("k{knob}")).and_then(|value| value.parse().ok()).unwrap_or(0_u64);

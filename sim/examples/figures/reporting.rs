@@ -9,14 +9,15 @@ use warmlap_core::launch::Dialect;
 use warmlap_core::report::Report;
 use warmlap_sim::harness::{Boot, Session};
 
+use crate::{KNOB_VALUES, space_of};
+
 const TRIALS: u64 = 1000;
 const KNOBS: usize = 10;
-const VALUES: usize = 5;
+const VALUES: usize = KNOB_VALUES.len();
 
 /// Its points are drawn at random, since the planner would think for minutes.
 fn long_session() -> Session {
-    let space: Vec<String> = (0..KNOBS).map(|knob| format!("--k{knob}: [1, 2, 3, 4, 6]")).collect();
-    let mut session = Session::new(&[format!("space={{{}}}", space.join(", "))]);
+    let mut session = Session::new(&[space_of(KNOBS)]);
     let is_trial = |attempt: &Attempt| matches!(attempt.block.purpose, Purpose::Trial { .. });
     while !session.history.attempts.last().is_some_and(is_trial) {
         session.step(&mut |_| Boot::serves(1000.0));
