@@ -1,6 +1,6 @@
 //! The user's launch file on this machine, with the files and variables that it refers to.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,8 +19,30 @@ use crate::render;
 
 /// Byte for byte, since a patch must match it.
 fn read(path: &Path) -> std::io::Result<String> {
-    let mut text = String::new();
-    std::fs::File::open(path)?.take(MAX_BYTES as u64).read_to_string(&mut text).map(|_| text)
+    let mut bytes = Vec::new();
+    if std::fs::File::open(path)?.take(MAX_BYTES as u64).read_to_end(&mut bytes)? == MAX_BYTES {
+        return Err(std::io::Error::other("it is too long; put large values in files of their own"));
+    }
+    String::from_utf8(bytes).map_err(|_| std::io::Error::other("it is not UTF-8; save it as UTF-8"))
+}
+
+fn cannot_read(path: &Path) -> impl Fn(std::io::Error) -> Problem {
+    move |error| Problem::at("from", format!("cannot read {}: {error}", path.display()))
+}
+
+/// A unit does not name its drop-ins, so their folders are listed.
+fn drop_ins(file: &DeployFile, folder: &Path) -> Result<BTreeMap<String, String>, Problem> {
+    let mut texts = BTreeMap::new();
+    for name in file.drop_in_folders().into_iter().filter(|name| folder.join(name).is_dir()) {
+        let within = folder.join(&name);
+        for entry in within.read_dir().map_err(cannot_read(&within))? {
+            let path = entry.map_err(cannot_read(&within))?.path();
+            if let Some(own) = path.file_name().and_then(|it| it.to_str()).filter(|it| it.ends_with(".conf")) {
+                texts.insert(format!("{name}/{own}"), read(&path).map_err(cannot_read(&path))?);
+            }
+        }
+    }
+    Ok(texts)
 }
 
 fn path_of(folder: &Path, name: &str) -> PathBuf {
@@ -29,10 +51,7 @@ fn path_of(folder: &Path, name: &str) -> PathBuf {
 
 /// Puts the file at `path` into the spec, so that a server can read it in the same way.
 pub fn attach(spec: &mut SpecFile, path: &Path, catalog: &Catalog) -> Result<(), Problem> {
-    let text = read(path).map_err(|error| {
-        let fix = if error.kind() == std::io::ErrorKind::InvalidData { "; save it as UTF-8" } else { "" };
-        Problem::at("from", format!("cannot read {}: {error}{fix}", path.display()))
-    })?;
+    let text = read(path).map_err(cannot_read(path))?;
     // A patch goes to the file itself, and not to a link.
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let (folder, shown) = (path.parent().unwrap_or(&path), |path: &Path| path.to_string_lossy().into_owned());
@@ -51,15 +70,18 @@ pub fn attach(spec: &mut SpecFile, path: &Path, catalog: &Catalog) -> Result<(),
         (name.clone(), if is_key { secret_placeholder(&name) } else { inherited::literal(&value) })
     };
     file.variables = exported.filter(|(name, _)| !name.starts_with("WARMLAP_")).map(without_key).collect();
+    file.beside = drop_ins(&file, folder)?;
     spec.from = Some(TextOr::Structure(file.clone()));
 
-    let beside = RefCell::new(BTreeMap::new());
+    let (beside, unreadable) = (RefCell::new(BTreeMap::new()), OnceCell::new());
     let text_of = |name: &str| {
-        let text = Some(path_of(folder, name)).filter(|path| path.is_file()).and_then(|path| read(&path).ok())?;
+        let path = Some(path_of(folder, name)).filter(|path| path.is_file())?;
+        let text = read(&path).map_err(|error| unreadable.set(cannot_read(&path)(error))).ok()?;
         beside.borrow_mut().insert(name.to_owned(), text.clone());
         Some(text)
     };
-    spec.provenance()?.map(|from| from.read_with(catalog, &text_of)).transpose().within("from")?;
+    let read = spec.provenance()?.map(|from| from.read_with(catalog, &text_of)).transpose().within("from");
+    unreadable.into_inner().map_or(read, Err)?;
     spec.from = Some(TextOr::Structure(DeployFile { beside: beside.into_inner(), ..file }));
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use warmlap_core::base::digest::Digest;
 use warmlap_core::base::shell::is_variable_name;
 use warmlap_core::launch::engine::Engine;
-use warmlap_core::launch::{Dialect, Launch};
+use warmlap_core::launch::{Dialect, FILE_START, Launch};
 
 use super::container::{LocalContainer, mounts};
 use crate::node::caches::{self, CacheSet};
@@ -110,7 +110,7 @@ impl Folders<'_> {
         } else if self.container.is_some() {
             names.remove("HOME");
         }
-        let is_kept = |name: &str| launch.env.get(name).is_some_and(|value| value.contains("{files."));
+        let is_kept = |name: &str| launch.env.get(name).is_some_and(|value| value.contains(FILE_START));
         let moved = names.into_iter().filter(|name| is_variable_name(name) && !is_kept(name));
         moved.map(|name| Ok((name.to_owned(), self.create(set.root.join(name))?))).collect()
     }

@@ -5,6 +5,7 @@ use std::io::{BufWriter, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use warmlap_core::launch::USUAL_PORT;
 
 use super::report::ReportSource;
 use crate::exit::{bad_input, refuse};
@@ -24,7 +25,7 @@ pub struct Export {
     #[arg(long)]
     image: Option<String>,
     /// For a command that has {port}
-    #[arg(long, default_value_t = 8000)]
+    #[arg(long, default_value_t = USUAL_PORT)]
     port: u16,
     /// For a deployment that spans nodes: the address of each [default: those that it was measured on]
     #[arg(long, value_name = "HOST,HOST", value_delimiter = ',')]

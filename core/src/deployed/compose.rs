@@ -123,7 +123,7 @@ impl Project<'_> {
             let token = value.scalar().map(|_| self.token(value)).transpose()?;
             let token = token.map(|it| Token {
                 writings: vec![value.writing(true).alone()],
-                ..value.as_boolean().map_or(it, Token::from)
+                ..value.as_typed().as_deref().map_or(it, Token::from)
             });
             entries.push((key.text(), token, key.spot.through(value.spot).unwrap_or(key.spot)));
         }
@@ -265,10 +265,7 @@ impl Project<'_> {
     fn service(&self, key: &Yaml, node: &Yaml, unwrapper: &mut Unwrapper<'_, '_>) -> Result<Service, Remark> {
         let name = key.text();
         if let Some(refused) = ["extends", "volumes_from"].into_iter().find_map(|key| node.get(key)) {
-            return Err(Remark::at(
-                refused.spot,
-                "warmlap does not follow this to another service; give it what `docker compose config` prints",
-            ));
+            return Err(Remark::at(refused.spot, format!("warmlap does not follow this to another service; {MERGE}")));
         }
         let image = match (node.get("image"), node.get("build")) {
             (Some(image), _) => Token { writings: vec![image.writing(true).alone()], ..self.token(image)? },
@@ -276,7 +273,7 @@ impl Project<'_> {
             (None, None) => {
                 return Err(Remark::at(
                     key.spot,
-                    "this service has no `image`, as an override has none; give what `docker compose config` prints",
+                    format!("this service has no `image`, as an override has none; {MERGE}"),
                 ));
             }
         };

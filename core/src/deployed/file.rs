@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use itertools::{Itertools, chain};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -49,6 +50,27 @@ impl DeployFile {
         }
         let names = REFERENCE.captures_iter(&self.text).filter_map(|found| Some(found.get(1)?.as_str()));
         names.filter(|name| inherited::placeholder(name).is_none()).collect()
+    }
+
+    /// Where systemd looks for this unit's drop-ins. Of two with one name, that of the later folder counts.
+    pub fn drop_in_folders(&self) -> Vec<String> {
+        let Some(stem) = self.name.strip_suffix(".service") else { return Vec::new() };
+        let families = stem.match_indices(['-', '@']).map(|(at, _)| format!("{}.service", &stem[..=at]));
+        let units = Vec::from_iter(chain!(["service".to_owned()], families, [self.name.clone()]));
+        let is_packaged = self.folder.as_ref().is_some_and(|it| it.ends_with("lib/systemd/system"));
+        let roots =
+            ["", "/run/systemd/system/", "/etc/systemd/system/"].into_iter().take(if is_packaged { 3 } else { 1 });
+        roots.cartesian_product(units).map(|(root, unit)| format!("{root}{unit}.d")).collect()
+    }
+
+    /// Those among the files beside it, in the order in which systemd applies them.
+    pub(super) fn drop_ins(&self) -> Vec<&String> {
+        let folders = self.drop_in_folders();
+        let found = folders.iter().cartesian_product(self.beside.keys()).filter_map(|(folder, path)| {
+            let name = path.strip_prefix(folder)?.strip_prefix('/')?;
+            name.ends_with(".conf").then_some((name, path))
+        });
+        BTreeMap::from_iter(found).into_values().collect()
     }
 
     pub fn path_of(&self, name: &str) -> String {

@@ -22,6 +22,7 @@ static OF_A_TEMPLATE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// What a launch file starts.
+#[derive(Clone)]
 pub struct Deployed {
     /// Those that were chosen. Each has its notes placed.
     pub services: Vec<Service>,

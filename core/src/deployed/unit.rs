@@ -169,12 +169,10 @@ fn variables(
 }
 
 pub fn read(from: &Provenance, unwrapper: &mut Unwrapper<'_, '_>) -> Result<Vec<Listed>, Remark> {
-    let (unit, all) = (&from.file.name, directives(&unwrapper.files.traced(0)?));
-    let drop_in = format!("{unit}.d/override.conf");
-    ensure!(
-        unwrapper.files.open(&from.file.path_of(&drop_in))?.is_none(),
-        "{drop_in} changes this unit; move its lines into the unit"
-    );
+    let (unit, mut all) = (&from.file.name, directives(&unwrapper.files.traced(0)?));
+    for drop_in in from.file.drop_ins() {
+        all.extend(unwrapper.files.open(&from.file.path_of(drop_in))?.iter().flat_map(directives));
+    }
     let mut command = Command { env: variables(&all, from, unwrapper.files)?, ..Command::default() };
     let (mut starts, mut cpus) = (Vec::new(), None::<String>);
     for directive @ Directive { key, value, whole } in &all {

@@ -139,12 +139,21 @@ impl Yaml {
         self.scalar().map(Traced::to_string).unwrap_or_default()
     }
 
-    /// How a program writes a bare `True` or `FALSE` out.
-    pub fn as_boolean(&self) -> Option<&'static str> {
+    /// How Compose writes a bare `True`, `1_000`, `0x10` or `0.90` out, where that is not as it was written.
+    pub fn as_typed(&self) -> Option<String> {
         let is_bare = self.scalar()?.0.first()?.written?.layers().next() == Some(Quoting::YamlPlain);
-        ["true", "false"]
+        let (text, digits) = (self.text(), self.text().replace('_', "").to_lowercase());
+        let is_numeric = text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
+            && digits.contains(|c: char| c.is_ascii_digit());
+        let whole = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)]
             .into_iter()
-            .find(|word| is_bare && self.text() != *word && self.text().eq_ignore_ascii_case(word))
+            .find_map(|(prefix, radix)| i64::from_str_radix(digits.strip_prefix(prefix)?, radix).ok());
+        // Go writes any other with an exponent, which means the same.
+        let is_positional = |number: &f64| *number == 0.0 || (1e-4..1e15).contains(&number.abs());
+        let number =
+            whole.map(|it| it.to_string()).or_else(|| Some(digits.parse().ok().filter(is_positional)?.to_string()));
+        let switch = ["true", "false"].into_iter().find(|word| text.eq_ignore_ascii_case(word));
+        switch.map(str::to_owned).or(number.filter(|_| is_numeric)).filter(|typed| is_bare && *typed != text)
     }
 
     pub fn is_list(&self) -> bool {

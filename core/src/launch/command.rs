@@ -15,6 +15,11 @@ use crate::base::shell::{self, SECRET_START};
 /// Stands for the port that a job picks.
 pub const PORT: &str = "{port}";
 
+/// What a printed or exported command has in its place, unless another is asked for.
+pub const USUAL_PORT: u16 = 8000;
+
+pub const FILE_START: &str = "{files.";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Launch {
@@ -82,7 +87,7 @@ pub(crate) fn map_strings(value: &mut Value, change: &mut impl FnMut(&str) -> St
 }
 
 pub fn file_placeholder(name: &str) -> String {
-    format!("{{files.{name}}}")
+    format!("{FILE_START}{name}}}")
 }
 
 impl Launch {
@@ -143,7 +148,7 @@ impl Launch {
                 let name = rest.split('}').next().unwrap_or(rest);
                 return Err(format!("{SECRET_START}{name}}} stands for a key that was left out; put the key there"));
             }
-            if let Some((_, rest)) = self.pin_files(text).split_once("{files.") {
+            if let Some((_, rest)) = self.pin_files(text).split_once(FILE_START) {
                 let name = rest.split('}').next().unwrap_or(rest);
                 return Err(format!("{{files.{name}}} names no file; add `{name}` under `files`"));
             }

@@ -39,7 +39,7 @@ mod wrappers;
 pub use args::Arg;
 pub(crate) use args::parse as parse_args;
 pub(crate) use command::map_strings;
-pub use command::{File, Launch, PORT, file_placeholder};
+pub use command::{FILE_START, File, Launch, PORT, USUAL_PORT, file_placeholder};
 pub use container::{Container, Entrypoint, check_mount};
 pub use deployment::{Deployment, DeploymentId, Part, Readiness};
 pub use dialect::{Configs, Dialect};

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::command::{File, Launch, PORT};
+use super::command::{File, Launch, PORT, USUAL_PORT};
 use super::deployment::{Deployment, Part};
 use super::dialect::Dialect;
 use super::process::LOOPBACK;
@@ -16,9 +16,6 @@ use super::secrets::Secrets;
 use crate::base::node::GpuNeed;
 use crate::base::text::{base_name, count};
 use crate::base::{inherited, shell};
-
-/// For `{port}` in a command that the user runs.
-const USUAL_PORT: &str = "8000";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Printed {
@@ -105,7 +102,8 @@ impl Dialect<'_> {
         match deployment.is_plain() {
             true => {
                 let launch = secrets.mask_launch(&deployment.front.launch);
-                let runnable = launch.map_texts(|text| text.replace(PORT, USUAL_PORT).replace("{host}", LOOPBACK));
+                let runnable =
+                    launch.map_texts(|text| text.replace(PORT, &USUAL_PORT.to_string()).replace("{host}", LOOPBACK));
                 Printed { instances: deployment.front.instances(), command: runnable.script(), ..launch.print() }
             }
             false => Printed { parts: deployment.parts().map(of_part).collect(), ..print(deployment.main()) },

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::idea::Idea;
-use crate::launch::{Deployment, Edit, Launch};
+use crate::launch::{Deployment, Edit, FILE_START, Launch};
 
 /// Linux passes no single argument of more than half of this.
 const LARGEST_LAUNCH: usize = 256 << 10;
@@ -36,7 +36,7 @@ fn bounded(bytes: usize) -> Result<usize, String> {
 /// With its files' paths written out.
 pub(super) fn of_launch(launch: &Launch) -> Result<usize, String> {
     let longest_path = launch.files.values().map(|file| file.shown_path().len()).max().unwrap_or_default();
-    let placeholders: usize = launch.texts().map(|text| text.matches("{files.").count()).sum();
+    let placeholders: usize = launch.texts().map(|text| text.matches(FILE_START).count()).sum();
     bounded(bytes_of(&json!(launch)) + placeholders * longest_path)
 }
 

@@ -9,6 +9,7 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use crate::base::digest::Digest;
+use crate::launch::FILE_START;
 use crate::measure::workload::Uploaded;
 
 /// A line as pasted from a shell, or a list of exact tokens.
@@ -55,7 +56,7 @@ impl TextOr<Uploaded> {
     /// The upload, which a client of the REST API names by its digest alone.
     pub fn uploaded(&self) -> Result<Uploaded, String> {
         match self {
-            Self::Structure(Uploaded { path, .. }) if path.len() > 4096 || path.contains("{files.") => {
+            Self::Structure(Uploaded { path, .. }) if path.len() > 4096 || path.contains(FILE_START) => {
                 Err("`path` must be the file's own, of at most 4,096 bytes".to_owned())
             }
             Self::Structure(uploaded) => Ok(uploaded.clone()),

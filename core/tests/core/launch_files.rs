@@ -208,3 +208,26 @@ fn what_cannot_be_carried_is_refused_with_its_line() {
         .fold("services: &a0 [x]".to_owned(), |text, at| format!("{text}\nb{at}: &a{at} [*a{0}, *a{0}]", at - 1));
     assert!(from("c.yaml", &bomb, json!({})).unwrap_err().message.contains("aliases expand"));
 }
+
+#[test]
+fn a_units_drop_ins_apply_in_the_order_of_their_names() {
+    let beside = json!({
+        "llm-a.service.d/20-start.conf": "[Service]\nExecStart=\nExecStart=vllm serve N --seed $B\nEnvironment=B=2",
+        "llm-.service.d/10-env.conf": "[Service]\nEnvironment=A=1 B=1",
+        "service.d/10-env.conf": "[Service]\nEnvironment=HIDDEN=1",
+        "llm-a.service.d/30-env.conf.bak": "[Service]\nEnvironment=A=0",
+    });
+    let from = json!({"name": "llm-a.service", "text": "[Service]\nExecStart=vllm serve M", "beside": beside});
+    let spec = spec(&json!({"from": from}).to_string()).unwrap();
+    assert_eq!(spec.baseline.launch().argv.join(" "), "vllm serve N --seed 2");
+    assert_eq!(json!(spec.baseline.launch().env), json!({"A": "1", "B": "2"}));
+}
+
+#[test]
+fn compose_reads_a_bare_number_as_a_number() {
+    let written = "{A: 1_000, B: 0x10, C: 010, D: 0.90, E: '1_000', F: 1.2.3, G: 1e3, H: 0, I: inf}";
+    let text = format!("services: {{a: {{image: vllm/vllm-openai, command: M, environment: {written}}}}}");
+    let spec = from("compose.yaml", &text, json!({})).unwrap();
+    let values = Vec::from_iter(spec.baseline.launch().env.values());
+    assert_eq!(values, ["1000", "16", "8", "0.9", "1_000", "1.2.3", "1000", "0", "inf"]);
+}

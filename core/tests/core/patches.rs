@@ -148,6 +148,8 @@ fn no_key_is_written_and_another_layout_is_refused() {
     let variant = || json!({"add": "--max-num-seqs 8"});
     let (.., apart) = patch_of("a.sh", "export HF_TOKEN=hf_abcdef\nDB_PASSWORD=hunter22\nvllm serve M\n", variant());
     assert_eq!(apart.diff, "--- a/a.sh\n+++ b/a.sh\n@@ -3 +3 @@\n-vllm serve M\n+vllm serve M --max-num-seqs 8\n");
+    let (.., unnamed) = patch_of("a.sh", "export UPSTREAM=9f8b2c7d1e6a4f30\nset -e\nvllm serve M\n", variant());
+    assert!(unnamed.diff.contains("\n set -e\n") && !unnamed.diff.contains("UPSTREAM"), "{}", unnamed.diff);
     let (.., beside) = patch_of("a.sh", "vllm serve M --api-key abc123\n", variant());
     assert!(beside.refusal.unwrap().contains("holds a key") && beside.diff.contains("--max-num-seqs 8 --api-key ***"));
     let (.., replicated) = patch_of("a.sh", "vllm serve M\n", json!({"replicas": 2}));

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use tokio::task::spawn_blocking;
 use tokio_util::io::ReaderStream;
 use warmlap_core::api::Role;
+use warmlap_core::launch::USUAL_PORT;
 use warmlap_render::{ExportFormat, Package};
 
 use super::error::{ApiError, Reply};
@@ -33,7 +34,7 @@ pub async fn read(within: InSession, token: Bearer, Query(query): Query<ExportQu
     let report = parsed(&within, None).await?;
     let work = move || {
         let hosts = &Vec::from_iter(query.hosts.iter().flat_map(|hosts| hosts.split(',')).map(str::to_owned));
-        let (format, port) = (query.format.unwrap_or_default(), query.port.unwrap_or(8000));
+        let (format, port) = (query.format.unwrap_or_default(), query.port.unwrap_or(USUAL_PORT));
         let package = Package { report: &report, format, port, image: query.image.as_deref(), hosts };
         let text = package.text().map_err(|cause| ApiError::new(StatusCode::CONFLICT, cause))?;
         if !package.needs_files() {

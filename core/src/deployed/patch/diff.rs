@@ -19,6 +19,8 @@ use crate::launch::engine::Catalog;
 use crate::launch::{Deployment, Dialect, File, Launch, Part, Secrets, unsetting};
 
 const CONTEXT_LINES: usize = 3;
+/// As long as the last group of a UUID.
+const SHORTEST_RANDOM: usize = 12;
 const INSTEAD: &str = "make that change by hand, or export the whole launch in another format";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +57,15 @@ fn unified(name: &str, old: Option<&str>, new: &str, context: usize) -> String {
 
 fn masked(diff: &str, secrets: &Secrets) -> String {
     keys::within(diff).fold(secrets.mask(diff), |diff, key| diff.replace(key, MASK))
+}
+
+/// Whatever its name. Leaving a neighbouring line out costs nothing, so any long run that looks random counts.
+fn may_hide_a_key(line: &str) -> bool {
+    let looks_random = |word: &str| {
+        let changes_of_case = word.chars().tuple_windows().filter(|(a, b)| a.is_lowercase() && b.is_uppercase());
+        word.contains(char::is_numeric) && word.contains(char::is_alphabetic) || changes_of_case.count() > 3
+    };
+    line.split(|c: char| !c.is_alphanumeric()).any(|word| word.len() >= SHORTEST_RANDOM && looks_random(word))
 }
 
 /// The winner's launch with paths for the files that the baseline lacks. Its configs go into `new_files`.
@@ -98,7 +109,10 @@ impl Provenance {
         keys::within(text).filter(|key| key.len() >= SHORTEST_DISTINCT).for_each(|key| secrets.insert(key));
         let secrets = &secrets;
         let mut diffs = (0..=if is_main { CONTEXT_LINES } else { 0 }).rev().map(with_context);
-        patch.diff += &diffs.find(|diff| masked(diff, secrets) == *diff).unwrap_or_else(|| {
+        let is_safe = |diff: &String| {
+            masked(diff, secrets) == *diff && !diff.lines().any(|line| line.starts_with(' ') && may_hide_a_key(line))
+        };
+        patch.diff += &diffs.find(is_safe).unwrap_or_else(|| {
             let fix = "make the change that the report shows by hand, or first move the key to a variable or a line of its own";
             patch.refusal = Some(format!("a line of {name} that changes holds a key, and warmlap writes no key; {fix}"));
             masked(&with_context(0), secrets)

@@ -9,7 +9,7 @@ use crate::base::traced::SourceFiles;
 use crate::deployed::file::Provenance;
 use crate::deployed::read::Deployed;
 use crate::launch::engine::{Catalog, Engine};
-use crate::launch::{Launch, Unwrapped};
+use crate::launch::{FILE_START, Launch, Unwrapped};
 
 pub struct Draft<'a> {
     pub from: Provenance,
@@ -47,7 +47,7 @@ impl Draft<'_> {
         let file = &self.deployed.files[usize::from(splice.spot.file)];
         if file.name.starts_with(['/', '{'])
             || file.name.starts_with("../")
-            || [SECRET_START, "{files."].iter().any(|it| splice.text.contains(it))
+            || [SECRET_START, FILE_START].iter().any(|it| splice.text.contains(it))
         {
             return false;
         }
@@ -107,13 +107,12 @@ impl Draft<'_> {
             return true;
         }
         for index in 0..self.deployed.servers()[server].trace.copies.len() {
-            let (before, unchanged) = (self.from.clone(), self.deployed.launches());
+            let (before, unchanged) = ((self.from.clone(), self.deployed.clone()), self.deployed.launches());
             let Some(copy) = self.deployed.servers()[server].trace.copies.get(index).cloned() else { break };
             if self.attempt(&Splice::plain(copy.spot, copy.before), &unchanged, None) && try_all(self) {
                 return true;
             }
-            let Ok(deployed) = before.read(self.catalog) else { break };
-            (self.from, self.deployed) = (before, deployed);
+            (self.from, self.deployed) = before;
         }
         false
     }

@@ -1,5 +1,7 @@
 //! Writes a value so that a format's reader gives it back.
 
+use itertools::Itertools;
+
 use crate::base::inherited;
 use crate::base::shell::{quote, quote_text};
 use crate::base::traced::{Notation, Quoting, Spot};
@@ -34,7 +36,7 @@ pub fn within(text: &str, spot: Spot) -> String {
         // Only a shell's quotes can keep these two from ending the scalar.
         Quoting::YamlPlain => text.replace(": ", ":'' ").replace(" #", " ''#"),
         Quoting::YamlSingle => text.replace('\'', "''"),
-        Quoting::YamlDouble => json(&text)[1..json(&text).len() - 1].to_owned(),
+        Quoting::YamlDouble => json(&text).chars().dropping(1).dropping_back(1).collect(),
         Quoting::Dollars => text.replace('$', "$$"),
         Quoting::Percents => text.replace('%', "%%"),
         Quoting::ShellBare => quote(&text),
