@@ -25,6 +25,7 @@ pub use deployment::model_on_this_machine;
 pub use link::{Server, Shift};
 pub use measure::{eval, load};
 pub use node::gpu::{GpuOptions, Selection};
+pub use node::source::{apply_patch, unpack_source};
 pub use node::{ContainerOptions, EnvOptions, Options, Runtime, unpack};
 pub use process::keeper;
 

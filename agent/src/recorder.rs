@@ -20,6 +20,8 @@ pub struct Recorder {
     pub result: JobResult,
     /// Whether the timed rounds are over, so that they stand whatever the engine does now.
     pub is_inspecting: bool,
+    /// Whether another of the job's nodes has opened what its patch changed.
+    pub is_patch_loaded_elsewhere: bool,
     folder: PathBuf,
     report: ProgressSink,
     /// With the job's own span.
@@ -36,6 +38,7 @@ impl Recorder {
             job,
             result: JobResult::default(),
             is_inspecting: false,
+            is_patch_loaded_elsewhere: false,
             folder: folder.to_owned(),
             report,
             trace,

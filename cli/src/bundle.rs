@@ -56,7 +56,10 @@ impl Bundle {
 
 /// Each path with its name in the archive, in sorted order.
 fn list(source: &Path, name: &Path, entries: &mut Vec<(PathBuf, PathBuf)>, bytes: &mut u64) -> io::Result<()> {
-    let meta = source.metadata()?;
+    let meta = source.metadata().map_err(|error| match source.is_symlink() {
+        true => io::Error::other(format!("the link {} leads nowhere; remove it", source.display())),
+        false => error,
+    })?;
     *bytes += meta.len() + 1024;
     let refuse = |message: String| Err(io::Error::other(message));
     if *bytes > MAX_BLOB_BYTES {

@@ -3,24 +3,42 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use warmlap_agent::Server;
-use warmlap_core::api::{Agent, Blob, Deleted, Page, ProblemDetails, Session};
+use warmlap_core::api::{Agent, Blob, Closing, Deleted, Page, ProblemDetails, Session};
 use warmlap_core::base::document::plain_text;
 use warmlap_core::launch::ProcessId;
 use warmlap_core::report::Report;
+use warmlap_core::spec::SpecFile;
 use warmlap_server::Filter;
 
+use crate::bundle::Bundle;
 use crate::exit::bad_input;
 use crate::options::Remote;
-use crate::submission::Submission;
 
 /// How long one request keeps coming back to a server that says it is too early.
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(300);
+
+/// Long enough for a server to be restarted or upgraded.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
+
+pub fn is_passing_outage(error: &anyhow::Error, heard_at: Instant) -> bool {
+    error.is::<reqwest::Error>() && heard_at.elapsed() < LONGEST_OUTAGE
+}
+
+/// Asks again while the server does not answer.
+pub async fn patiently<T, F: Future<Output = anyhow::Result<T>>>(ask: impl FnMut() -> F) -> anyhow::Result<T> {
+    let started = Instant::now();
+    ask.retry(ExponentialBuilder::new().with_max_delay(Duration::from_secs(20)).without_max_times())
+        .when(|error| is_passing_outage(error, started))
+        .notify(|error, _| crate::render::say(format_args!("{error}; trying again")))
+        .await
+}
 
 fn asked_wait(response: &Response) -> Option<Duration> {
     let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
@@ -136,14 +154,21 @@ impl Client {
         self.post(&["sessions", id, "rerun"], &()).await
     }
 
-    /// Sending the same submission again gives the same session.
-    pub async fn submit(&self, submission: &Submission) -> anyhow::Result<Session> {
-        for bundle in &submission.bundles {
+    pub async fn close(&self, id: &str, warning: Option<String>) -> anyhow::Result<Session> {
+        self.post(&["sessions", id, "close"], &Closing { warning }).await
+    }
+
+    pub async fn upload(&self, bundles: &[Bundle]) -> anyhow::Result<()> {
+        for bundle in bundles {
             let archive = || std::fs::File::open(&bundle.archive).map(tokio::fs::File::from_std);
             self.send::<Blob>(|| Ok(self.request(Method::POST, &["blobs"])?.body(archive()?))).await?;
         }
-        let (key, spec) = (submission.key.to_string(), &submission.file);
-        self.send(|| Ok(self.request(Method::POST, &["sessions"])?.header("idempotency-key", &key).json(spec))).await
+        Ok(())
+    }
+
+    /// Sending the same `key` again gives the same session.
+    pub async fn submit(&self, spec: &SpecFile, key: &str) -> anyhow::Result<Session> {
+        self.send(|| Ok(self.request(Method::POST, &["sessions"])?.header("idempotency-key", key).json(spec))).await
     }
 
     pub async fn sessions(&self, filter: &Filter) -> anyhow::Result<Page<Session>> {

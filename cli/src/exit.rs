@@ -2,9 +2,11 @@
 
 use std::process::ExitCode;
 
+use warmlap_core::beliefs::Symptom;
 use warmlap_core::history::{Outcome, StopReason, Verdict, VerdictReason};
-use warmlap_core::report::Report;
+use warmlap_core::report::{BisectResult, Bisection, Report};
 use warmlap_core::spec::Kind;
+use warmlap_core::spec::series::BuildResult;
 
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -61,8 +63,21 @@ enum Condition {
 impl Condition {
     fn holds(self, report: &Report) -> bool {
         use VerdictReason::*;
-        let reason = report.verdict_reason;
+        if let Some(Bisection { result, symptom, .. }) = &report.bisection {
+            return match self {
+                Self::Regression | Self::Flagged => matches!(result, Some(BisectResult::Found | BisectResult::Spread)),
+                Self::Accuracy => *symptom == Some(Symptom::WrongAnswers),
+                Self::Inconclusive => *result == Some(BisectResult::Inconclusive),
+                Self::NoWin | Self::Slo | Self::Never => false,
+            };
+        }
+        let (reason, watched) = (report.verdict_reason, report.watch.as_ref().map(|build| build.result));
         match self {
+            Self::Regression | Self::Flagged if watched.is_some() => {
+                matches!(watched, Some(BuildResult::Regression | BuildResult::Broken))
+            }
+            Self::Accuracy if watched.is_some_and(|result| result != BuildResult::Broken) => false,
+            Self::Inconclusive if watched.is_some() => false,
             Self::Regression => match reason {
                 Some(NoBudget | UnusableData) => report.kind == Kind::Compare,
                 _ => matches!(reason, Some(Regression | Slo | LaunchFailed | NotEngaged | DropIn | Unearned)),
@@ -97,7 +112,7 @@ impl FailOn {
     pub fn exit_code(&self, report: &Report) -> ExitCode {
         match report.stop_reason {
             Some(StopReason::QueueTimeout) => TIMED_OUT.into(),
-            stop if !stop.is_some_and(StopReason::is_orderly) => FAILED.into(),
+            stop if !stop.is_some_and(StopReason::is_orderly) && report.watch.is_none() => FAILED.into(),
             _ if self.holding(report).is_some() => CONDITION_HELD.into(),
             _ => ExitCode::SUCCESS,
         }

@@ -7,16 +7,18 @@ mod commands;
 mod data_files;
 mod exit;
 mod files;
+mod follow;
 mod given;
 mod http;
 mod launch_file;
+mod optimiser;
 mod options;
 mod place;
 mod render;
 mod signals;
 mod submission;
 mod telemetry;
-mod watch;
+mod uploads;
 
 use std::process::ExitCode;
 
@@ -25,7 +27,8 @@ use serde_json::json;
 use warmlap_core::spec::{Kind, SpecFile, schema_of};
 
 use commands::{
-    agent, bench, check, doctor, eval, export, fleet, logs, report, serve, sessions, steering, token, tune, upkeep,
+    agent, bench, builds, check, doctor, eval, export, fleet, logs, report, series, serve, sessions, steering, token,
+    tune, upkeep,
 };
 
 /// Finds a faster command for an LLM inference server, and proves that the gain is real and the answers are still right
@@ -46,7 +49,13 @@ enum Command {
     Sweep(tune::Sweep),
     /// Show where a server's GPU time goes, on this machine
     Profile(tune::Tune),
-    /// Watch a whole session on a simulated engine
+    /// Add one build of the engine to a series, and say whether it has regressed
+    Watch(builds::Watch),
+    /// Find the first build that is slower, answers wrongly or does not run
+    Bisect(builds::Bisect),
+    /// Show the builds that `watch` has judged
+    Series(series::Series),
+    /// See a whole session on a simulated engine
     Demo(tune::Demo),
     /// Show what a spec would boot, and what is wrong with it
     Check(check::Check),
@@ -149,6 +158,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Tune(command) => return command.run(None).await,
         Command::Compare(command) => return command.run(Some(Kind::Compare)).await,
         Command::Profile(command) => return command.run(Some(Kind::Profile)).await,
+        Command::Watch(command) => return command.run().await,
+        Command::Bisect(command) => return command.run().await,
+        Command::Series(command) => command.run().await,
         Command::Recipes(command) => command.run().await,
         Command::Sweep(command) => return command.run().await,
         Command::Demo(command) => return command.run().await,

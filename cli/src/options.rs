@@ -10,7 +10,7 @@ use warmlap_core::base::units::Span;
 use warmlap_core::launch::check_mount;
 use warmlap_server::{DataDir, Store};
 
-use crate::exit::refuse;
+use crate::exit::{bad_input, refuse};
 use crate::files::{cannot, read_secret};
 use crate::given::{Given, WithSource};
 use crate::{http, render};
@@ -71,6 +71,31 @@ pub fn user_dir(variable: &str, under_home: &str) -> PathBuf {
 /// An empty one counts as unset.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+#[derive(clap::Args)]
+pub struct Webhooks {
+    /// POST here when a session ends, and when a series has news; repeatable
+    #[arg(long, env = "WARMLAP_WEBHOOK", hide_env_values = true, value_name = "URL", requires = "webhook_secret_file")]
+    webhook: Vec<String>,
+    /// It holds the secret that signs webhooks: whsec_ and base64
+    #[arg(long, env = "WARMLAP_WEBHOOK_SECRET_FILE", value_name = "FILE")]
+    webhook_secret_file: Option<PathBuf>,
+}
+
+impl Webhooks {
+    pub fn all(&self) -> anyhow::Result<Vec<warmlap_server::Webhook>> {
+        let secret = self.webhook_secret_file.as_deref().map(read_secret).transpose()?.unwrap_or_default();
+        // A redirect would turn the POST into a GET, which would pass for a delivery.
+        let webhook = |url: &String| {
+            warmlap_server::Webhook::new(
+                url,
+                crate::http::builder(url)?.redirect(reqwest::redirect::Policy::none()).build()?,
+                &secret,
+            )
+        };
+        self.webhook.iter().map(webhook).collect::<Result<_, _>>().map_err(bad_input)
+    }
 }
 
 #[derive(clap::Args)]

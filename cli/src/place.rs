@@ -127,6 +127,11 @@ impl Folders {
         Ok(Self(folders))
     }
 
+    /// That which `watch` keeps its series in.
+    pub fn first(&self) -> &Store {
+        &self.0[0].store
+    }
+
     async fn list(&self, filter: &Filter) -> Result<Page<Session>> {
         let (mut items, mut has_more) = (Vec::new(), false);
         for folder in &self.0 {

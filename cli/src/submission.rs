@@ -1,13 +1,11 @@
 //! Reads a spec from a file or the command line, with the files and engine descriptions that it names.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use warmlap_agent::load::{Counter, FileShelf};
-use warmlap_core::api::Resumption;
-use warmlap_core::base::digest::Digest;
-use warmlap_core::base::document::{Document, MAX_BYTES, Problem, Within};
+use warmlap_core::api::{Resumption, Session};
+use warmlap_core::base::document::{Document, Problem, Within};
 use warmlap_core::base::text;
 use warmlap_core::launch::engine::Catalog;
 use warmlap_core::measure::accuracy::harm::MOST_FURTHER_QUESTIONS;
@@ -17,9 +15,12 @@ use warmlap_core::measure::workload::traffic::{self, Dataset, ReadingPlan};
 use warmlap_core::spec::{Spec, SpecFile, TextOr};
 
 use crate::bundle::Bundle;
+use crate::client::Client;
 use crate::exit::{bad_input, refuse};
-use crate::files::{cannot, fault_in};
+use crate::files::{fault_in, read_document};
+use crate::optimiser::Optimiser;
 use crate::options::user_dir;
+use crate::uploads::{self, in_folder, uploaded};
 use crate::{data_files, launch_file};
 
 #[derive(clap::Args)]
@@ -41,6 +42,9 @@ pub struct SpecSource {
     /// Flags to try on the command, like --variant "--kv-cache-dtype fp8"; repeatable
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     variant: Vec<String>,
+    /// What {build} stands for in the spec: a tag, a version or a commit
+    #[arg(long, value_name = "ID")]
+    pub build: Option<String>,
     /// The time budget, like 45m or 16h [default: 2h]
     #[arg(long, visible_alias = "time", value_name = "TIME")]
     budget: Option<String>,
@@ -67,6 +71,7 @@ pub struct Submission {
     /// As written, with digests in place of paths and the user's own engine description inline.
     pub file: SpecFile,
     pub bundles: Vec<Bundle>,
+    pub optimiser: Option<Optimiser>,
     /// Makes it safe to send again.
     pub key: uuid::Uuid,
 }
@@ -89,6 +94,14 @@ impl SpecSource {
     }
 
     pub fn load(&self) -> anyhow::Result<Submission> {
+        self.load_with(|_, _| Ok(()))
+    }
+
+    /// `adjust` gets the spec with its overrides, and the folder that its paths start from.
+    pub fn load_with(
+        &self,
+        adjust: impl FnOnce(&mut Document, &Path) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Submission> {
         if self.spec.is_none() && self.command.is_empty() && self.from.is_none() {
             refuse!("give a SPEC, --from FILE, or after `--` the command that starts your server");
         }
@@ -99,6 +112,7 @@ impl SpecSource {
         let mut document = self.spec.as_deref().map_or_else(|| Ok(json!({}).into()), read_document)?;
         self.apply_overrides(&mut document).map_err(|problem| bad_input(format!("--set: {problem}")))?;
         let folder = self.spec.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        adjust(&mut document, folder)?;
         Submission::new(&document, folder, user_catalog()?).map_err(|problem| match &self.from {
             Some(_) if problem.path == ["from"] => bad_input(problem.message),
             _ => located(document.locate(problem)),
@@ -136,6 +150,7 @@ impl SpecSource {
         ] {
             value.iter().try_for_each(|value| document.set_from(&format!("{path}={value}")))?;
         }
+        self.build.iter().try_for_each(|name| document.set(&["build", "name"], json!(name).into()))?;
         self.variant.iter().try_for_each(|flags| document.push("variants", json!({"add": flags}).into()))?;
         self.set.iter().try_for_each(|assignment| document.set_from(assignment))
     }
@@ -158,18 +173,8 @@ impl Submission {
         if let Some(TextOr::Text(path)) = file.from.clone() {
             launch_file::attach(&mut file, &in_folder(folder, &path), &catalog)?;
         }
-        let mut bundles = Vec::new();
-        for (key, entry) in file.files_mut() {
-            if let TextOr::Text(written) = entry {
-                let path = in_folder(folder, written);
-                let bundle = Bundle::pack(&path)
-                    .map_err(|error| Problem::at(&key, format!("cannot read {}: {error}", path.display())))?;
-                // The printed command must work from any folder.
-                let path: PathBuf = std::path::absolute(&path).unwrap_or(path).components().collect();
-                *entry = uploaded(&path, bundle.digest.clone());
-                bundles.push(bundle);
-            }
-        }
+        let optimiser = Optimiser::take(&mut file, folder).within("optimiser")?;
+        let mut bundles = uploads::attach(&mut file, folder)?;
         let surveys = file.read_datasets(|given, reading| {
             // One that is named by its digest is on the server, which then reads it.
             if let TextOr::Structure(_) = given {
@@ -182,7 +187,12 @@ impl Submission {
         take_data(&mut file, folder, &mut bundles)?;
         let spec = Spec::from(file.resolve(&catalog, &surveys)?);
         file.engines = spec.own_descriptions().into_iter().map(|engine| json!(engine)).collect();
-        Ok(Self { spec, file, bundles, key: uuid::Uuid::new_v4() })
+        Ok(Self { spec, file, bundles, optimiser, key: uuid::Uuid::new_v4() })
+    }
+
+    pub async fn send(&self, client: &Client) -> anyhow::Result<Session> {
+        client.upload(&self.bundles).await?;
+        client.submit(&self.file, &self.key.to_string()).await
     }
 
     /// Adds GSM8K if the spec relies on it, which `check` has no need of.
@@ -216,10 +226,6 @@ pub fn take_traffic(
     Ok((dataset, bundle))
 }
 
-fn uploaded(path: &Path, digest: Digest) -> TextOr<Uploaded> {
-    TextOr::Structure(Uploaded { digest, path: path.to_string_lossy().into_owned() })
-}
-
 /// Checks each other data file, and replaces its path by the upload of what is needed of it.
 fn take_data(file: &mut SpecFile, folder: &Path, bundles: &mut Vec<Bundle>) -> Result<(), Problem> {
     let path_of = |entry: &Option<TextOr<Uploaded>>| {
@@ -250,24 +256,6 @@ fn take_data(file: &mut SpecFile, folder: &Path, bundles: &mut Vec<Bundle>) -> R
 
 fn is_path(engine: &str) -> bool {
     engine.contains('/') || [".yaml", ".yml", ".json"].iter().any(|ending| engine.ends_with(ending))
-}
-
-fn in_folder(folder: &Path, path: &str) -> PathBuf {
-    match path.strip_prefix("~/").zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(rest),
-        None => folder.join(path),
-    }
-}
-
-fn read_document(path: &Path) -> anyhow::Result<Document> {
-    let mut bytes = Vec::new();
-    let limit = MAX_BYTES as u64 + 1;
-    let read = match path.to_str() {
-        Some("-") => std::io::stdin().take(limit).read_to_end(&mut bytes),
-        _ => std::fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
-    };
-    read.map_err(cannot("read", path))?;
-    Document::from_bytes(&bytes).map_err(fault_in(path))
 }
 
 /// Returns the engine's name.

@@ -7,14 +7,14 @@ use warmlap_core::base::shell::quote;
 use warmlap_core::base::text::{abridge, count, shorten};
 use warmlap_core::base::units::clock;
 use warmlap_core::history::Outcome;
-use warmlap_core::launch::failure::Owner;
+use warmlap_core::launch::failure::{FailureClass, Owner};
 use warmlap_core::report::{Entry, Report};
 use warmlap_core::spec::{Kind, Source};
 
 use super::measurements::{in_words, scores};
 use super::table::Table;
 use super::words::{after, decimal, estimate, gain, labelled, of_pair, or_blank, simulated, warning};
-use super::{capacity, findings, insight, safety, traffic, verdict};
+use super::{builds, capacity, findings, insight, safety, traffic, verdict};
 
 const LOG_LINES_SHOWN: usize = 3;
 
@@ -29,6 +29,7 @@ pub fn report(report: &Report) -> String {
         fleet(report),
         inherited(report),
         variants(report),
+        builds::bisection(report),
         troubles(report),
         findings::explanation(report),
         findings::pareto(report),
@@ -140,7 +141,14 @@ fn troubles(report: &Report) -> String {
         let excuse = owner.map(|owner| format!(" (the {owner}'s doing, not the launch's)")).unwrap_or_default();
         let job = or_blank(entry.failed_job.map(|job| format!(" (job {job})")));
         lines.push(format!("{}: {}{excuse}{job}", style(name).bold(), entry.reason.as_deref().unwrap_or_default()));
-        let tail = entry.log_tail.iter().tail(LOG_LINES_SHOWN);
+        // A compiler's last lines only say that it failed.
+        let is_compiled = entry.failure_class == Some(FailureClass::Build) && !entry.log_lines.is_empty();
+        let tail = if is_compiled {
+            entry.log_lines.iter().take(LOG_LINES_SHOWN).collect_vec()
+        } else {
+            entry.log_tail.iter().tail(LOG_LINES_SHOWN).collect_vec()
+        };
+        let tail = tail.into_iter();
         lines.extend(tail.map(|line| style(format!("  | {}", shorten(line, 150))).dim().to_string()));
         let rejected = entry.accuracy.iter().filter(|_| entry.outcome == Outcome::AccuracyRejected);
         for change in rejected.flat_map(|accuracy| &accuracy.parity.changed).rev().take(2) {

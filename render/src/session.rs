@@ -59,6 +59,7 @@ pub fn session(session: &Session, is_live: bool) -> String {
         .summary
         .verdict
         .map(|verdict| format!("{verdict}{reason}{}", after(", ", session.summary.gain_pct.map(|it| gain(Some(it))))));
+    let verdict = session.summary.finding.clone().or(verdict);
     let [run, queued] = [spent.run_seconds, spent.queued_seconds].map(clock);
     let progress = [
         format!("spent     {} in {run}, and {queued} in the queue", text::count(spent.boots, "boot")),
@@ -87,7 +88,7 @@ pub fn sessions(Page { items: sessions, .. }: &Page<Session>, is_live: bool) -> 
             text::shorten(&summary.name, 30) + simulated(summary.simulated),
             text::shorten(&session.submitted_by, 16),
             session.status.to_string(),
-            or_blank(summary.verdict),
+            summary.finding.clone().unwrap_or_else(|| or_blank(summary.verdict)),
             gain(summary.gain_pct),
             or_blank(is_current(session, is_live).then_some(summary.spent.boots)),
             session

@@ -11,8 +11,10 @@ use warmlap_core::measure::accuracy::TaskName;
 use warmlap_core::report::{Entry, Report};
 use warmlap_core::spec::Kind;
 
-use super::safety;
 use super::words::{after, figure, interval, labelled};
+use super::{builds, safety};
+
+const PATCH_LINES_SHOWN: usize = 20;
 
 /// What to run now, if the baseline was measured and can be trusted.
 fn advice(report: &Report) -> Option<String> {
@@ -42,16 +44,38 @@ fn advice(report: &Report) -> Option<String> {
     Some(format!("\n{}:\n\n  {}", notes.join(", "), best.command))
 }
 
-/// The change to the launch file, if it has one.
-fn patch(report: &Report) -> Option<String> {
-    let Patch { file, diff, refusal, notes, .. } = report.patch.as_ref().filter(|it| !it.is_empty())?;
-    let lines = diff.lines().map(|line| match line.chars().next() {
+fn coloured<'a>(diff: impl Iterator<Item = &'a str>) -> String {
+    let lines = diff.map(|line| match line.chars().next() {
         Some('+') => format!("  {}", style(line).green()),
         Some('-') => format!("  {}", style(line).red()),
         _ => format!("  {line}"),
     });
+    lines.collect_vec().join("\n")
+}
+
+/// The start of each of the winner's patches to the engine.
+fn source_patches(report: &Report) -> Option<String> {
+    let patches = Some(report.best.exact.launch.patches()).filter(|patches| !patches.is_empty())?;
+    let each = patches.iter().map(|patch| {
+        let more = patch.text.lines().count().checked_sub(PATCH_LINES_SHOWN + 1).map(|_| "\n  …").unwrap_or_default();
+        format!(
+            "It has the patch {}:\n\n{}{more}\n",
+            patch.name(),
+            coloured(patch.text.lines().take(PATCH_LINES_SHOWN))
+        )
+    });
+    let ways = format!(
+        "`warmlap export {} --out DIR` writes a script that builds and starts it, and `--format patch` the patch alone.",
+        report.id
+    );
+    Some(format!("\n{}", each.chain([ways]).join("\n")))
+}
+
+/// The change to the launch file, if it has one.
+fn patch(report: &Report) -> Option<String> {
+    let Patch { file, diff, refusal, notes, .. } = report.patch.as_ref().filter(|it| !it.is_empty())?;
     let way = format!("In the folder of {file}, run: warmlap export {} --format patch | patch -p1", report.id);
-    let shown = (!diff.is_empty()).then(|| format!("Or change {file}:\n\n{}\n", lines.collect_vec().join("\n")));
+    let shown = (!diff.is_empty()).then(|| format!("Or change {file}:\n\n{}\n", coloured(diff.lines())));
     Some(format!("\n{}", chain!(shown, notes.clone(), [refusal.clone().unwrap_or(way)]).join("\n")))
 }
 
@@ -71,7 +95,10 @@ pub fn verdict_name(report: &Report) -> String {
 }
 
 pub fn conclusion(report: &Report) -> String {
-    if !report.kind.has_verdict() {
+    if let Some(mut lines) = builds::finding(report) {
+        lines[0] = style(&lines[0]).bold().to_string();
+        return labelled("Result", &lines);
+    } else if !report.kind.has_verdict() {
         return report.baseline.accuracy.iter().map(|accuracy| format!("Accuracy  {}", accuracy.reason)).collect();
     }
     let name = verdict_name(report);
@@ -83,7 +110,9 @@ pub fn conclusion(report: &Report) -> String {
     let accuracy = judged.accuracy.as_ref().filter(|accuracy| accuracy.task != TaskName::None);
     let accuracy = accuracy.map_or("not checked".to_owned(), |it| format!("{who} {}: {}", safety::gate(it), it.reason));
     let rows = chain([("Verdict", verdict), ("Accuracy", vec![accuracy])], safety::rows(report));
-    rows.map(|(label, lines)| labelled(label, &lines)).chain(advice(report)).chain(patch(report)).join("\n")
+    let rows = rows.chain([("Earlier", builds::earlier(report))].into_iter().filter(|(_, lines)| !lines.is_empty()));
+    chain!(rows.map(|(label, lines)| labelled(label, &lines)), advice(report), source_patches(report), patch(report))
+        .join("\n")
 }
 
 pub fn verdict_sentences(report: &Report) -> Vec<String> {

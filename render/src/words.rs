@@ -29,7 +29,11 @@ pub fn of_pair(report: &Report, metrics: Option<&Metrics>) -> String {
 }
 
 pub fn interval(report: &Report) -> String {
-    report.gain_ci95_pct.map_or("no interval".into(), |[low, high]| format!("95% interval {low:+.1}% to {high:+.1}%"))
+    report.gain_ci95_pct.map_or("no interval".into(), |ends| format!("95% interval {}", range(ends)))
+}
+
+pub fn range([low, high]: [f64; 2]) -> String {
+    format!("{low:+.1}% to {high:+.1}%")
 }
 
 pub fn gain(percent: Option<f64>) -> String {

@@ -41,6 +41,7 @@ fn signature(key: &hmac::Key, id: &str, timestamp: i64, payload: &str) -> String
     format!("v1,{}", BASE64_STANDARD.encode(hmac::sign(key, format!("{id}.{timestamp}.{payload}").as_bytes())))
 }
 
+#[derive(Clone)]
 pub struct Webhook {
     url: String,
     http: reqwest::Client,

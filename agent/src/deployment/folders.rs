@@ -37,6 +37,7 @@ impl Folders<'_> {
         let bundles: BTreeSet<&Digest> = launch.bundles().collect();
         let program = Dialect::new(engine).installation(launch).to_string();
         let mut key = Digest::of(&(bundles, self.container.map_or(&program, |it| &it.image.digest)));
+        key = launch.made().iter().fold(key, |key, build| Digest::of(&(key, build.digest())));
         if engine.caches_ignore_variables {
             let variables = launch.env.clone().into_iter().chain(launch.takes_from(self.inherited));
             key = Digest::of(&(key, Env::from_iter(variables.filter(|(name, _)| engine.is_setting(name)))));
@@ -66,7 +67,7 @@ impl Folders<'_> {
     }
 
     /// What Docker's root has written in `folder`, only it can remove.
-    async fn remove_as_root(&self, folder: &Path, paths: &[PathBuf]) -> io::Result<()> {
+    pub async fn remove_as_root(&self, folder: &Path, paths: &[PathBuf]) -> io::Result<()> {
         let mount = [format!("{0}:{0}", folder.display())];
         for paths in paths.chunks(PATHS_PER_COMMAND) {
             let argv = Vec::from_iter(["rm", "-rf"].into_iter().chain(paths.iter().filter_map(|path| path.to_str())));
@@ -100,7 +101,7 @@ impl Folders<'_> {
     /// Folders of the set, by the variable that names each. A launch keeps a folder that it names only if it brings
     /// that folder along. Otherwise it would find there an earlier boot's tuning, or what was compiled without its change.
     pub fn variables(&self, set: &CacheSet, launch: &Launch) -> io::Result<Env> {
-        let (engine, has_files) = (self.engine, launch.bundles().next().is_some());
+        let (engine, has_files) = (self.engine, launch.bundles().next().is_some() || launch.made().is_some());
         // A container starts with its image's own copy of these.
         let costly = engine.bundle_caches.iter().filter(|_| has_files && self.container.is_none());
         let mut names: BTreeSet<&str> = engine.caches.iter().chain(costly).map(String::as_str).collect();

@@ -16,6 +16,7 @@ use warmlap_core::measure::profile::TRACES;
 use super::container::{LocalContainer, on_host};
 use super::folders::Folders;
 use super::keys;
+use crate::node::builds::Bench;
 use crate::node::caches::CacheSet;
 use crate::node::env::{Env, variable_of_the_node};
 use crate::node::gpu::MASK_VARIABLES;
@@ -118,7 +119,8 @@ impl<'a> Launcher<'a> {
             recorder.warn(format!("{name} names a folder of the agent's while it is measured, {why}"));
         }
         caches.extend(folders.module_folders(set, launch).await.map_err(&fault)?);
-        let filled = self.fill(launch).await?;
+        let usual_path = container.as_ref().map_or(&inherited, |container| &container.image.env).get("PYTHONPATH");
+        let filled = self.fill(&launch.clone().with_overlay(usual_path.map(|path| inherited::literal(path)))).await?;
         let configs = self.configs_on_host(&filled);
         let dialect = Dialect { configs: &configs, ..self.dialect };
         let mut filled = dialect.with_keys_in_variables(&filled);
@@ -155,6 +157,8 @@ impl<'a> Launcher<'a> {
                 let traces = self.traces.as_ref().map(|folder| folder.path().to_owned());
                 let tunings = tunings.keys().map(|name| set.root.join(name));
                 let written = caches.into_values().map(Into::into).chain(tunings).chain(traces);
+                let written =
+                    written.chain(launch.build.as_ref().map(|_| Bench::of(host, launch).root).filter(|it| it.exists()));
                 let shared = read.chain(written.map(|path| (path, "")));
                 let mounts = shared.map(|(path, mode)| format!("{0}:{0}{mode}", path.display())).collect();
                 container.wrap(host, &started, env, secrets, mounts, gpus).map_err(node_fault("prepare a container"))?
@@ -201,15 +205,19 @@ impl<'a> Launcher<'a> {
         settings
     }
 
-    /// The launch with this node's paths in place of `{files.NAME}`, `~` and `$PATH`.
+    /// The launch with this node's paths in place of `{files.NAME}`, `{build.dir}`, `~` and `$PATH`.
     pub async fn fill(&self, launch: &Launch) -> Result<Launch, Failure> {
         let paths = files::lay_out(self.host, launch).await?;
-        let own = |name: &str| variable_of_the_node(name, &self.host.env);
+        let bench = launch.build.as_ref().map(|_| Bench::of(self.host, launch));
         let traces = self.traces.as_ref().map_or(TRACES.into(), |folder| folder.path().to_string_lossy());
         Ok(launch.map_texts(|text| {
-            inherited::fill(&launch.fill_files(text, |file| paths[&file.digest()].clone()), own)
-                .replace(TRACES, &traces)
+            let text = self.fill_variables(&launch.fill_files(text, |file| paths[&file.digest()].clone()));
+            bench.iter().fold(text.replace(TRACES, &traces), |text, bench| bench.fill(&text))
         }))
+    }
+
+    pub(super) fn fill_variables(&self, text: &str) -> String {
+        inherited::fill(text, |name| variable_of_the_node(name, &self.host.env))
     }
 
     /// The same for a program that runs while the engine does. Files that the engine has open are not laid out afresh.

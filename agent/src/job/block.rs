@@ -30,6 +30,8 @@ impl BlockRunner<'_> {
         let Self { host, assignment, crew, cancel, .. } = *self;
         host.blocks.fetch_add(1, Ordering::SeqCst);
         let (mut results, mut hold) = (Vec::new(), Hold::new(host, assignment, crew, cancel));
+        let has_builds = assignment.jobs.iter().flat_map(|job| job.deployment.launches()).any(|it| it.made().is_some());
+        let building = if has_builds { Some(host.building.lock().await) } else { None };
         for job in &assignment.jobs {
             // The leader may halt the block, and then the server ends it.
             if !crew.is_leader() && hold.unless_ended(crew.cue(|cue| cue.job >= job.number)).await.is_err() {
@@ -42,7 +44,7 @@ impl BlockRunner<'_> {
                 break;
             }
         }
-        drop(hold);
+        drop((hold, building));
         host.blocks.fetch_sub(1, Ordering::SeqCst);
         if !crew.is_leader() {
             cancel.run_until_cancelled(crew.stand_by()).await;
@@ -71,6 +73,7 @@ impl BlockRunner<'_> {
     async fn probe(&self, hold: &Hold<'_>, blueprint: &Blueprint<'_>, recorder: &mut Recorder) -> Result<(), Failure> {
         let launcher = blueprint.main();
         let Task::Probe { reads_help, keeps_help, flags, configs_of } = &launcher.job.task else { return Ok(()) };
+        hold.build(launcher, recorder).await?;
         let gpus = &hold.candidates(&launcher.part.launch, recorder)?;
         Prober { launcher, gpus, cancel: self.cancel, recorder }.run(*reads_help, *keeps_help, flags, configs_of).await
     }

@@ -6,7 +6,7 @@ use warmlap_core::measure::privacy;
 use warmlap_proto::JobFile;
 
 use super::hold::Hold;
-use crate::deployment::{Blueprint, CrewLink, Engines, Gpus, Site};
+use crate::deployment::{Blueprint, CrewLink, Engines, Gpus, LoadWatch, Site};
 use crate::node::gpu::Sampler;
 use crate::node::node_fault;
 use crate::recorder::Recorder;
@@ -41,6 +41,7 @@ async fn take_part(
     let (crew, job) = (hold.crew, standby.job);
     // If the agent is restarted, its files tell how many boots the block may have had.
     std::fs::write(recorder.path(JobFile::Records), "").map_err(node_fault("write to its spool"))?;
+    let loading = hold.build(blueprint.main(), recorder).await?;
     let gpus: Gpus = tokio::select! {
         gpus = hold.take_gpus(blueprint.deployment(), recorder) => gpus?,
         _ = next_cue(crew, job, Act::Prepare) => return Ok(()),
@@ -58,6 +59,7 @@ async fn take_part(
     drop(recorder.enter(Stage::Teardown));
     let failure;
     (standby.witnesses, failure) = engines.stop(&site, recorder).await;
+    standby.has_loaded_patch = loading.is_some_and(LoadWatch::has_seen_any);
     served.and(failure.map_or(Ok(()), Err))
 }
 

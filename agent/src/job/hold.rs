@@ -6,7 +6,7 @@ use warmlap_core::job::{Assignment, Stage};
 use warmlap_core::launch::failure::{Culprit, Failure, FailureClass, Owner};
 use warmlap_core::launch::{Deployment, Launch};
 
-use crate::deployment::{CrewLink, Gpus, cancelled};
+use crate::deployment::{CrewLink, Gpus, Launcher, LoadWatch, build, cancelled};
 use crate::node::Host;
 use crate::node::gpu::{Claim, MASK_VARIABLES};
 use crate::recorder::Recorder;
@@ -67,6 +67,11 @@ impl<'a> Hold<'a> {
             return Err(Failure::new(FailureClass::Device, cause));
         }
         Ok(named.unwrap_or_else(|| node.gpus.clone()))
+    }
+
+    /// Puts the job's builds in place. The block is alone on its node, so a compiler may look at any GPU.
+    pub async fn build(&self, main: &Launcher<'_>, recorder: &mut Recorder) -> Result<Option<LoadWatch>, Failure> {
+        build(main, &self.host.node.gpus, self.cancel, recorder).await
     }
 
     pub async fn take_gpus(&mut self, deployment: &Deployment, recorder: &mut Recorder) -> Result<Gpus, Failure> {

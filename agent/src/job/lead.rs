@@ -9,7 +9,7 @@ use warmlap_core::launch::{LOOPBACK, Post};
 
 use super::hold::Hold;
 use crate::deployment::{
-    Blueprint, Director, Engines, Gpus, LAST_WORDS, Servers, Site, await_wave, cancelled, model_facts,
+    Blueprint, Director, Engines, Gpus, LAST_WORDS, LoadWatch, Servers, Site, await_wave, cancelled, model_facts,
 };
 use crate::measure::{self, Uploads};
 use crate::recorder::Recorder;
@@ -55,6 +55,7 @@ struct Preparation {
     gpus_in_use: u32,
     posts: Vec<Post>,
     uploads: Uploads,
+    loading: Option<LoadWatch>,
 }
 
 async fn prepare(
@@ -64,6 +65,7 @@ async fn prepare(
     procedure: &Procedure,
     recorder: &mut Recorder,
 ) -> Result<Preparation, Failure> {
+    let loading = hold.build(blueprint.main(), recorder).await?;
     let gpus = hold.take_gpus(blueprint.deployment(), recorder).await?;
     if !hold.crew.is_alone() {
         recorder.enter(Stage::WaitingForGpus)("waiting for the block's other nodes".to_owned());
@@ -83,7 +85,7 @@ async fn prepare(
     let posts = blueprint.posts(&addresses, ports.into_values().collect())?;
     // Data that cannot be read should cost no boot.
     let uploads = tokio::task::block_in_place(|| Uploads::read(hold.host, blueprint.main().dialect.engine, procedure))?;
-    Ok(Preparation { gpus, gpus_in_use, posts, uploads })
+    Ok(Preparation { gpus, gpus_in_use, posts, uploads, loading })
 }
 
 struct Boot<'a> {
@@ -95,7 +97,7 @@ struct Boot<'a> {
 
 impl Boot<'_> {
     async fn run(&self, preparation: Preparation, recorder: &mut Recorder) -> Result<(), Failure> {
-        let Preparation { gpus, gpus_in_use, posts, uploads } = preparation;
+        let Preparation { gpus, gpus_in_use, posts, uploads, loading } = preparation;
         let refused = |failure| refused(self.blueprint, self.hold.own(failure));
         let site = self.blueprint.prepare(&posts, gpus, recorder).await.map_err(refused)?;
         let servers =
@@ -103,7 +105,17 @@ impl Boot<'_> {
         self.director.announce(posts);
         let mut engines = Engines::default();
         let ending = self.boot_and_measure(&servers, &mut engines, uploads, recorder).await.err();
-        self.tear_down(&site, engines, ending.unwrap_or(Ending::Done), recorder).await
+        self.tear_down(&site, engines, ending.unwrap_or(Ending::Done), recorder).await?;
+        let is_loaded = loading.is_none_or(LoadWatch::has_seen_any) || recorder.is_patch_loaded_elsewhere;
+        let unloaded = self
+            .blueprint
+            .deployment()
+            .launch()
+            .patches()
+            .last()
+            .filter(|_| !is_loaded && !recorder.result.rounds.is_empty());
+        unloaded
+            .map_or(Ok(()), |patch| Err(Failure::unloaded(patch.name(), "the engine opened no file that it changes")))
     }
 
     async fn boot_and_measure(
@@ -202,7 +214,8 @@ impl Boot<'_> {
 /// Adds what the other nodes saw to the job's own, and returns the first of their failures.
 fn take_in(others: Vec<Standby>, witnesses: &mut Vec<Witness>, recorder: &mut Recorder) -> Option<Failure> {
     let mut first = None;
-    for Standby { witnesses: theirs, warnings, stranger, failure, .. } in others {
+    for Standby { witnesses: theirs, warnings, stranger, failure, has_loaded_patch, .. } in others {
+        recorder.is_patch_loaded_elsewhere |= has_loaded_patch;
         witnesses.extend(theirs);
         recorder.result.warnings.extend(warnings);
         for round in recorder.result.rounds.iter_mut().filter(|_| stranger.is_some()) {

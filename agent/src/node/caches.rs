@@ -87,7 +87,7 @@ impl CacheSet {
     }
 }
 
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
@@ -117,14 +117,18 @@ pub fn prune_models(models: &Path, most_bytes: u64) -> Vec<PathBuf> {
     prune_older(models, most_bytes, MODELS_STAY)
 }
 
+/// Leaves a set for the next pruning. Under another name, half a set cannot be taken for a whole one.
+pub(super) fn discard(root: &Path) -> io::Result<()> {
+    fs::rename(root, root.with_file_name(format!("{}.{DISCARDED}", uuid::Uuid::new_v4())))
+}
+
 fn prune_older(caches: &Path, most_bytes: u64, least_age: Duration) -> Vec<PathBuf> {
     let sets = children(caches).filter(|path| path.extension().is_none()).collect();
     let last_use = |root: &Path| modified(&root.with_extension(MARK));
     let is_old = |root: &PathBuf| last_use(root).is_none_or(|at| at.elapsed().unwrap_or_default() >= least_age);
     for root in excess(sets, last_use, most_bytes).into_iter().filter(is_old) {
-        // Under another name, half a set cannot be taken for a whole one.
         if let Ok(Some(_mark)) = lock(&root) {
-            drop(fs::rename(&root, caches.join(format!("{}.{DISCARDED}", uuid::Uuid::new_v4()))));
+            drop(discard(&root));
         }
     }
     let discarded = children(caches).filter(|path| path.extension().is_some_and(|ending| ending == DISCARDED));

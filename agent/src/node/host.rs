@@ -52,6 +52,8 @@ pub struct Host {
     /// Running blocks share files, which are therefore renewed only by a block that is alone.
     pub blocks: AtomicUsize,
     pub(super) unpacking: tokio::sync::Mutex<()>,
+    /// Held by a block that has a build, in case one that was given up is still ending.
+    pub building: tokio::sync::Mutex<()>,
     /// Cancelled once the agent has been told to stop, even if it drains first.
     pub stopping: CancellationToken,
     _lock: File,
@@ -72,8 +74,8 @@ impl Host {
             .collect();
         user.iter().for_each(|user| user.adjust(&mut env));
         let gpus = Arc::new(GpuPool::discover(&options.gpus, &env)?);
-        let (node, (blocks, unpacking, stopping)) = (describe(&options, &gpus), Default::default());
-        Ok(Self { id, node, dir, env, gpus, user, options, blocks, unpacking, stopping, _lock })
+        let (node, (blocks, unpacking, building, stopping)) = (describe(&options, &gpus), Default::default());
+        Ok(Self { id, node, dir, env, gpus, user, options, blocks, unpacking, building, stopping, _lock })
     }
 
     pub fn blob(&self, digest: &Digest) -> PathBuf {

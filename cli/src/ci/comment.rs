@@ -12,7 +12,7 @@ use warmlap_core::launch::failure::FailureClass::{Cancelled, Hang};
 use warmlap_core::report::{JobEvidence, Report};
 
 use super::context::CiJob;
-use crate::render::{activity, after, in_brief, markdown, simulated, verdict_name};
+use crate::render::{activity, after, finding, in_brief, markdown, simulated, verdict_name};
 
 /// GitHub's limit is 65,536 characters.
 const LONGEST_BYTES: usize = 60_000;
@@ -78,6 +78,7 @@ impl CiSession {
         let (detail, queued) = (report.stop_detail.clone().unwrap_or_default(), clock(report.spent.queued_seconds));
         let found = verdict_name(&report) + &after(": ", markdown::gain(&report));
         let found = chain([found], in_brief(&report)).join("; ");
+        let found = finding(&report).map_or(found, |lines| lines[..2].join("; "));
         let is_fruitless = report.verdict == Some(Verdict::Unvalidated);
         let (result, reason) = match (stop, stuck_job(&report).and_then(where_stuck), condition) {
             (StopReason::Cancelled, ..) => (CiResult::Cancelled, detail),

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use backon::{ExponentialBuilder, Retryable};
 use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 use warmlap_core::api::Session;
@@ -16,12 +15,12 @@ use warmlap_core::base::units::Span;
 use crate::ci::comment::{CiResult, CiSession, stuck_job};
 use crate::ci::context::{self, CiJob};
 use crate::ci::github::{GitHub, Uncertain};
-use crate::client::{Client, Process};
+use crate::client::{Client, Process, patiently};
 use crate::exit::{self, FailOn};
 use crate::options::Remote;
 use crate::render::{self, Output, Progress};
-use crate::submission::{SpecSource, Submission};
-use crate::{signals, watch};
+use crate::submission::SpecSource;
+use crate::{follow, signals};
 
 /// A runner kills a cancelled step after 7.5 seconds, and the comment must be out by then.
 const LAST_WAIT: Duration = Duration::from_secs(3);
@@ -107,15 +106,6 @@ fn or_warn<T>(outcome: Result<T>, consequence: &str) -> Option<T> {
     outcome.inspect_err(|error| render::warn(&format!("{consequence}: {error:#}"))).ok()
 }
 
-async fn submit(client: &Client, submission: &Submission) -> Result<Session> {
-    let started = Instant::now();
-    (|| client.submit(submission))
-        .retry(ExponentialBuilder::new().with_max_delay(Duration::from_secs(20)).without_max_times())
-        .when(|error| watch::is_passing_outage(error, started))
-        .notify(|error, _| render::say(format_args!("{error}; trying again")))
-        .await
-}
-
 impl Ci {
     pub async fn run(mut self) -> Result<ExitCode> {
         self.fail_on.add_defaults_of_ci();
@@ -144,7 +134,7 @@ impl Ci {
         let line = context.line_of_work().map(|line| format!("ci {}", Digest::of(&(line, &key)).short()));
         submission.file.supersede = submission.file.supersede.take().or(line).filter(|_| !is_outdated);
         submission.file.labels = context.labels().chain(submission.file.labels).collect();
-        let session = interrupted.run_until_cancelled(submit(&client, &submission)).await;
+        let session = interrupted.run_until_cancelled(patiently(|| submission.send(&client))).await;
         let session = session.ok_or_else(|| anyhow::anyhow!("interrupted before the server took the session"))??;
 
         let base = self.details_url.as_ref().map_or(client.url.as_str(), |url| url.as_str()).trim_end_matches('/');
@@ -155,7 +145,11 @@ impl Ci {
             let mut progress = Progress::start(&session);
             let submitted = CiSession { reason: "submitted".to_owned(), ..CiSession::going(session.clone()) };
             let announcing = tokio::time::timeout(FIRST_POST, reporter.post(&submitted));
-            tokio::join!(announcing, watch::until_finished(&client, &session.id, &mut progress)).1
+            tokio::join!(
+                announcing,
+                follow::with_optimiser(&client, &session.id, submission.optimiser.as_ref(), &mut progress)
+            )
+            .1
         };
         let patience = self.timeout.map_or(Duration::MAX, |timeout| timeout.0);
         let mut standing = match interrupted.run_until_cancelled(tokio::time::timeout(patience, follow)).await {

@@ -8,7 +8,7 @@ use warmlap_core::api::{Session, Status};
 use crate::client::Process;
 use crate::exit::refuse;
 use crate::place::{Place, Sessions};
-use crate::{render, watch};
+use crate::render;
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -50,7 +50,7 @@ impl Logs {
                 Ok(session) if !self.follow || session.status == Status::Finished => break,
                 Ok(_) if self.job.is_some_and(|job| reader.ended.contains_key(&job)) => break,
                 Ok(_) => heard_at = Instant::now(),
-                Err(error) if reader.revision.is_some() && watch::is_passing_outage(&error, heard_at) => {}
+                Err(error) if reader.revision.is_some() && crate::client::is_passing_outage(&error, heard_at) => {}
                 Err(error) => return Err(error),
             }
             tokio::time::sleep(POLL).await;

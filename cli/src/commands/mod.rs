@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod bench;
+pub mod builds;
 pub mod check;
 pub mod ci;
 pub mod doctor;
@@ -9,9 +10,11 @@ mod endpoint;
 pub mod eval;
 pub mod export;
 pub mod fleet;
+mod local;
 pub mod logs;
 pub mod recipes;
 pub mod report;
+pub mod series;
 pub mod serve;
 pub mod sessions;
 pub mod steering;

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use warmlap_core::base::units::Span;
-use warmlap_server::{Options, Server, Tls, Webhook};
+use warmlap_server::{Options, Server, Tls};
 
 use crate::exit::{bad_input, refuse};
-use crate::files::read_secret;
-use crate::options::{Advisor, Data, USUAL_MIN_FREE_MIB};
+use crate::options::{Advisor, Data, USUAL_MIN_FREE_MIB, Webhooks};
+use crate::signals;
 use crate::telemetry::Telemetry;
-use crate::{http, signals};
 
 /// Long enough for a network's hiccup, and short beside the boots that it protects.
 pub const DEFAULT_LEASE: Span = Span::minutes(2);
@@ -47,12 +46,8 @@ pub struct Serve {
     /// Start although secret.key has changed. Sessions that hold a secret can then no longer be read, and end
     #[arg(long)]
     accept_new_key: bool,
-    /// POST here when a session ends; repeatable
-    #[arg(long, env = "WARMLAP_WEBHOOK", hide_env_values = true, value_name = "URL", requires = "webhook_secret_file")]
-    webhook: Vec<String>,
-    /// It holds the secret that signs webhooks: whsec_ and base64
-    #[arg(long, env = "WARMLAP_WEBHOOK_SECRET_FILE", value_name = "FILE")]
-    webhook_secret_file: Option<PathBuf>,
+    #[command(flatten)]
+    webhooks: Webhooks,
     #[command(flatten)]
     data: Data,
     #[command(flatten)]
@@ -74,12 +69,7 @@ impl Serve {
         if self.lease.seconds() < SHORTEST_LEASE_SECONDS {
             refuse!("--lease must span several heartbeats; give at least {SHORTEST_LEASE_SECONDS}s");
         }
-        let secret = self.webhook_secret_file.as_deref().map(read_secret).transpose()?.unwrap_or_default();
-        // A redirect would turn the POST into a GET, which would pass for a delivery.
-        let webhook = |url: &String| {
-            Webhook::new(url, http::builder(url)?.redirect(reqwest::redirect::Policy::none()).build()?, &secret)
-        };
-        let webhooks = self.webhook.iter().map(webhook).collect::<Result<_, _>>().map_err(bad_input)?;
+        let webhooks = self.webhooks.all()?;
         // Each agent holds two connections, and the usual soft limit is 1,024.
         let most = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();

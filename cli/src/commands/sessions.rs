@@ -4,24 +4,27 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 use warmlap_core::api::Session;
 use warmlap_core::base::document::Document;
+use warmlap_core::report::Report;
 use warmlap_server::Filter;
 
-use super::tune::Local;
+use super::local::Local;
 use crate::client::{Client, pages};
 use crate::exit::{FailOn, bad_input, refuse};
+use crate::optimiser::Optimiser;
 use crate::options::Remote;
 use crate::place::{self, Place, Sessions};
 use crate::render::{self, Output, Progress};
 use crate::submission::SpecSource;
-use crate::{signals, watch};
+use crate::{follow, signals};
 
 #[derive(clap::Args)]
 pub struct Submit {
     #[command(flatten)]
     source: SpecSource,
-    /// Follow the session and print its report
+    /// Follow the session and print its report. A spec with an `optimiser` is always followed
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
@@ -36,9 +39,10 @@ impl Submit {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let submission = self.source.load()?.with_downloads().await?;
         let client = Client::remote(&self.remote)?;
-        let session = client.submit(&submission).await?;
-        if self.wait {
-            return wait(&client, &session, &self.output, &self.fail_on).await;
+        let session = submission.send(&client).await?;
+        if self.wait || submission.optimiser.is_some() {
+            let report = report_of(&client, &session, submission.optimiser.as_ref(), &signals::interruption()?).await?;
+            return self.output.print(&report, render::report).map(|()| self.fail_on.exit_code(&report));
         }
         session.summary.warnings.iter().for_each(|warning| render::warn(warning));
         self.output.print(&session, |session| session.id.clone()).map(|()| ExitCode::SUCCESS)
@@ -73,12 +77,24 @@ impl Rerun {
     }
 }
 
-async fn wait(client: &Client, session: &Session, output: &Output, fail_on: &FailOn) -> anyhow::Result<ExitCode> {
-    let (id, interrupted, mut progress) = (&session.id, signals::interruption()?, Progress::start(session));
-    let report = interrupted.run_until_cancelled(watch::until_finished(client, id, &mut progress)).await;
+/// A server's session goes on if the wait is interrupted.
+pub async fn report_of(
+    client: &Client,
+    session: &Session,
+    optimiser: Option<&Optimiser>,
+    interrupted: &CancellationToken,
+) -> anyhow::Result<Report> {
+    let (id, mut progress) = (&session.id, Progress::start(session));
+    let report = interrupted.run_until_cancelled(follow::with_optimiser(client, id, optimiser, &mut progress)).await;
     drop(progress);
-    let fix = format!("`warmlap cancel {id}` stops it");
-    let report = report.ok_or_else(|| anyhow!("stopped waiting, and the session goes on; {fix}"))??;
+    if report.is_none() && optimiser.is_some() {
+        client.close(id, Some("the optimiser was interrupted".to_owned())).await?;
+    }
+    report.ok_or_else(|| anyhow!("stopped waiting, and the session goes on; `warmlap cancel {id}` stops it"))?
+}
+
+async fn wait(client: &Client, session: &Session, output: &Output, fail_on: &FailOn) -> anyhow::Result<ExitCode> {
+    let report = report_of(client, session, None, &signals::interruption()?).await?;
     output.print(&report, render::report)?;
     Ok(fail_on.exit_code(&report))
 }

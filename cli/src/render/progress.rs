@@ -9,6 +9,7 @@ use warmlap_core::api::Session;
 use warmlap_core::base::text::{abridge, shorten};
 use warmlap_core::base::units::clock;
 use warmlap_core::history::{Outcome, Phase, Verdict};
+use warmlap_core::job::Stage;
 use warmlap_core::report::{JobEvidence, Report};
 use warmlap_core::spec::Source;
 use warmlap_render::{activity, budget_left, estimate, or_blank};
@@ -36,6 +37,12 @@ impl Progress {
 
     pub fn note(&self, line: &str) {
         self.bar.suspend(|| say(line));
+    }
+
+    /// For whatever runs beside it.
+    pub fn notes(&self) -> impl Fn(&str) + use<> {
+        let bar = self.bar.clone();
+        move |line| bar.suspend(|| say(line))
     }
 
     /// Without a terminal, each reason for waiting is said once.
@@ -109,7 +116,11 @@ fn job_line(report: &Report, job: &JobEvidence) -> String {
     let combination = entry.filter(|entry| entry.source == Some(Source::Combination));
     let change = combination.map(|entry| style(shorten(&entry.change, 100)).dim().for_stderr().to_string());
     let findings = [score, gain, change].into_iter().flatten().join("  ");
-    let name = if job.phase == Phase::Probe { report.evidence.engine.clone() } else { abridge(&job.name, 28) };
+    let name = match job.phase {
+        Phase::Probe if job.seconds.contains_key(&Stage::Build) => format!("build {}", report.evidence.engine),
+        Phase::Probe => report.evidence.engine.clone(),
+        _ => abridge(&report.name_of(job), 28),
+    };
     let time = clock(job.seconds.values().sum());
     let line = format!("{:>3}  {:<8}  {name:<28} {time:>7}  {findings}", job.number, job.phase);
     format!("{}{}", line.trim_end(), or_blank(trouble))

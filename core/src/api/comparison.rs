@@ -9,6 +9,7 @@ use crate::base::text::count;
 use crate::history::{Outcome, VerdictReason};
 use crate::measure::accuracy::TaskName;
 use crate::measure::metrics::Metric;
+use crate::measure::workload::without_paths;
 use crate::report::{Report, Status};
 use crate::spec::Kind;
 
@@ -143,22 +144,9 @@ fn workloads(both: [&Report; 2]) -> [String; 2] {
     }
 }
 
-/// An upload is the same wherever it came from.
-fn without_paths(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => {
-            let is_upload = fields.contains_key("digest");
-            let kept = fields.into_iter().filter(|(key, _)| !is_upload || key != "path");
-            kept.map(|(key, field)| (key, without_paths(field))).collect()
-        }
-        Value::Array(items) => items.into_iter().map(without_paths).collect(),
-        other => other,
-    }
-}
-
 fn measurement(report: &Report) -> String {
     match report.kind {
-        Kind::Sweep | Kind::Profile => format!("a {}", report.kind),
+        Kind::Sweep | Kind::Profile | Kind::Bisect => format!("a {}", report.kind),
         Kind::Tune | Kind::Compare => json!(report.measurement_mode).as_str().unwrap_or_default().replace('_', " "),
     }
 }

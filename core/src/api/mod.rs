@@ -20,6 +20,7 @@ use crate::history::StopReason;
 use crate::report::Report;
 pub use crate::report::{Status, Summary};
 pub use crate::spec::BudgetChange;
+use crate::spec::series::WatchedBuild;
 
 pub const MAX_BLOB_BYTES: u64 = 2 << 30;
 
@@ -91,6 +92,7 @@ pub enum EventKind {
     Resumed,
     PriorityChanged,
     VariantAdded,
+    Closed,
     Advised,
     Cancelled,
     Stopping,
@@ -109,6 +111,13 @@ pub struct Resumption {
 pub struct PriorityChange {
     /// From -100 to 100. A higher one gets the next free agent.
     pub priority: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Closing {
+    /// For the report, if something went wrong with whatever was to add the variants.
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -192,6 +201,14 @@ impl<T> Page<T> {
         items.truncate(limit as usize);
         Self { next: items.last().filter(|_| has_more).map(cursor), items }
     }
+}
+
+/// The builds that `watch` has judged under one name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BuildSeries {
+    pub name: String,
+    /// The oldest first, and at most the latest 1,000.
+    pub builds: Vec<WatchedBuild>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

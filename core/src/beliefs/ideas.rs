@@ -223,7 +223,7 @@ impl<'a> Ideas<'a> {
             evidence.probed.result_for(&part.launch).is_none()
                 || obstacles::refusal(evidence, deployment, part).is_some()
         };
-        self.only(trial).filter(|idea| idea.source == Source::Outside)?;
+        self.only(trial).filter(|idea| idea.source.is_added())?;
         deployment.parts().find(|part| !is_probed(part) && is_doubted(part))
     }
 }

@@ -2,15 +2,24 @@
 
 use super::memory::key_of;
 use super::ranking::Beliefs;
-use crate::evidence::{Evidence, Trial};
+use crate::evidence::{Evidence, Trial, Validation};
 use crate::history::{History, Outcome, WonOn};
 use crate::launch::Edit;
-use crate::spec::Spec;
 use crate::spec::recipe::{Finding, FindingKind, MOST_FINDINGS, Recipe};
+use crate::spec::{Kind, Spec};
+
+/// That of the winner, or else of the baseline, from fresh pairs where there are any.
+pub fn best_score(evidence: &Evidence<'_>) -> Option<f64> {
+    let first = || evidence.baseline.as_ref().filter(|it| it.assessment.is_sound())?.assessment.measurements.clone();
+    let of_baseline = || evidence.decisive().and_then(Validation::baseline_mean).or_else(first);
+    let measured = evidence.standing_win().map_or_else(of_baseline, Validation::candidate_mean)?;
+    evidence.spec.objective.metric.read(&measured).filter(|_| evidence.spec.kind == Kind::Tune)
+}
 
 /// `None` if the session learned nothing.
 pub fn recipe_of(id: &str, created_at: String, spec: &Spec, history: &History) -> Option<Recipe> {
-    let evidence = Evidence::of(spec, history);
+    // Builds are no ideas for a later search.
+    let evidence = (spec.kind != Kind::Bisect && spec.watching.is_none()).then(|| Evidence::of(spec, history))?;
     let beliefs = Beliefs::of(&evidence);
     let is_comparable = evidence.baseline.as_ref().is_some_and(|baseline| baseline.assessment.is_sound());
     let trials = evidence.variants.iter().filter(|_| is_comparable);
@@ -25,6 +34,7 @@ pub fn recipe_of(id: &str, created_at: String, spec: &Spec, history: &History) -
         simulated: evidence.is_simulated(),
         key: key_of(&evidence),
         baseline: evidence.dialect().id(&spec.baseline),
+        best_score: best_score(&evidence),
         findings,
         profile: evidence.profile().map(|profile| profile.kinds.clone()).unwrap_or_default(),
     };

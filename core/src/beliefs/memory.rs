@@ -16,7 +16,7 @@ pub struct Memory<'a> {
     pub(super) recipes: Vec<&'a Recipe>,
 }
 
-pub(super) fn key_of(evidence: &Evidence<'_>) -> Key {
+pub fn key_of(evidence: &Evidence<'_>) -> Key {
     let (spec, probed, launch) = (evidence.spec, &evidence.probed, evidence.spec.baseline.launch());
     // An engine that is not described has no known model flag, and the words before its flags stand in.
     let words = launch.argv.iter().take_while(|token| !token.starts_with('-'));
@@ -41,7 +41,7 @@ pub fn recipes_due(evidence: &Evidence<'_>) -> Option<Key> {
 
 /// A variant that is added later never does, since trials may hold the recipe's own idea by then.
 pub(super) fn stands_for(idea: &Idea, edit: &Edit) -> bool {
-    !matches!(idea.source, Source::Advisor | Source::Outside) && idea.edit == *edit
+    idea.source != Source::Advisor && !idea.source.is_added() && idea.edit == *edit
 }
 
 impl<'a> Memory<'a> {

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::bisection::BuildBoot;
 use super::gate::{Boot, assess};
 use super::probed::Probed;
 use super::review::Reference;
@@ -33,6 +34,8 @@ pub struct Evidence<'a> {
     /// The other trials, in the order in which they were planned.
     pub variants: Vec<Trial<'a>>,
     pub validations: Vec<Validation<'a>>,
+    /// Every boot of a bisection, in order.
+    pub build_boots: Vec<BuildBoot<'a>>,
     /// What the baseline can do, once a validation has asked.
     pub abilities: Option<&'a Abilities>,
     /// The job under the profiler.
@@ -56,6 +59,7 @@ impl<'a> Evidence<'a> {
             baseline: None,
             variants: Vec::new(),
             validations: Vec::new(),
+            build_boots: Vec::new(),
             abilities: None,
             profiled: None,
             new_judgements: Vec::new(),
@@ -77,7 +81,7 @@ impl<'a> Evidence<'a> {
         // The baseline goes first, since the others are judged against it.
         booted.sort_by_key(|trial| !trial.is_baseline());
         for trial in booted {
-            self.take_boot(attempt, trial, &mut judgement);
+            self.take_boot((id, attempt), trial, &mut judgement);
         }
 
         if let Purpose::Pair { candidate, design } = &attempt.block.purpose
@@ -100,7 +104,12 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    fn take_boot(&mut self, attempt: &'a Attempt, id: &'a TrialId, judgement: &mut Judgement) -> Option<()> {
+    fn take_boot(
+        &mut self,
+        (number, attempt): (AttemptId, &'a Attempt),
+        id: &'a TrialId,
+        judgement: &mut Judgement,
+    ) -> Option<()> {
         let (spec, purpose) = (self.spec, &attempt.block.purpose);
         let (job, mut result) = boots_of(spec, attempt, id)?;
         // It never reached a node that is known to work.
@@ -119,6 +128,15 @@ impl<'a> Evidence<'a> {
             _ => {}
         }
         let assessment = judgement.arm(id)?.clone();
+        if let &Purpose::Bisect { boots: planned } = purpose {
+            let is_right = !matches!(assessment.outcome, Outcome::Failed | Outcome::AccuracyRejected);
+            let log_score =
+                if let Some(Sample::Timed { log_score, .. }) = sample { is_right.then_some(log_score) } else { None };
+            let (node, assessment) = (attempt.node_name(), assessment.clone());
+            let boot =
+                BuildBoot { attempt: number, planned, build: id.build(), job: job.number, node, assessment, log_score };
+            self.build_boots.insert(self.build_boots.partition_point(|earlier| earlier.job < boot.job), boot);
+        }
         if self.trial(id).is_none() {
             let planned = purpose.trial().map(|(_, deployment)| deployment.clone());
             let deployment = planned.unwrap_or_else(|| self.dialect().id(&job.deployment));
@@ -177,7 +195,8 @@ impl<'a> Evidence<'a> {
                     .into(),
             );
         };
-        let is_of_search = matches!(block.purpose, Purpose::Trial { .. } | Purpose::Repeat { .. });
+        let is_of_search =
+            matches!(block.purpose, Purpose::Trial { .. } | Purpose::Repeat { .. } | Purpose::Bisect { .. });
         let beside = boots_of(spec, attempt, TrialId::BASELINE).map(|(_, result)| result);
         let (twin, strictness) = if is_of_search {
             (Some(reference), Strictness::SEARCH)

@@ -1,6 +1,7 @@
 //! What a session's results amount to, with no model between: its trials, their checks, and its validations.
 
 mod answers;
+mod bisection;
 mod bounds;
 mod drop_in;
 mod earned;
@@ -16,6 +17,7 @@ mod trial;
 mod validation;
 
 pub use answers::questions_asked;
+pub use bisection::{BuildBoot, LossTest};
 pub use findings::Evidence;
 pub use levels::at_level;
 pub use pair::Pair;

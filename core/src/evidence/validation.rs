@@ -6,7 +6,7 @@ use super::bounds::surely_misses_an_slo;
 use super::pair::Pair;
 use super::review::{Reference, review};
 use crate::base::stats::mean;
-use crate::base::stats::sequential::{Conclusion, Design, Estimate, MOST_PAIRS};
+use crate::base::stats::sequential::{Conclusion, Design, Estimate};
 use crate::history::{
     Assessment, Attempt, AttemptId, Check, CheckResult, Ending, Judgement, Objection, Review, Verdict, VerdictReason,
     WonOn,
@@ -26,6 +26,9 @@ const MOST_VOID_PAIRS: usize = 2;
 /// A stranger or a busy client may pass, so they get one more chance.
 const MOST_DISTURBED_PAIRS: usize = 3;
 
+/// Before a watched build is said to miss an SLO that the earlier one meets.
+const PAIRS_FOR_A_LOST_SLO: usize = 3;
+
 pub struct Validation<'a> {
     spec: &'a Spec,
     pub candidate: &'a TrialId,
@@ -41,6 +44,8 @@ pub struct Validation<'a> {
     /// Why pairs counted for nothing: the baseline failed, or a round was disturbed.
     pub void_pairs: Vec<String>,
     pub disturbed_pairs: Vec<String>,
+    /// Over a month of builds, one boot will fail by bad luck. So a watched build must fail twice.
+    has_second_chance: bool,
 }
 
 /// In words that name whose fault it was.
@@ -61,7 +66,20 @@ impl<'a> Validation<'a> {
     pub(super) fn new(spec: &'a Spec, first: &'a Attempt, candidate: &'a TrialId, design: Design) -> Self {
         let name = first.block.jobs.iter().find(|job| job.boots(candidate)).map_or("", |job| &job.name);
         let (pairs, rejection, ending, review, void_pairs, disturbed_pairs) = Default::default();
-        Self { spec, candidate, name, design, pairs, rejection, ending, review, void_pairs, disturbed_pairs }
+        let has_second_chance = design.bar.is_some();
+        Self {
+            spec,
+            candidate,
+            name,
+            design,
+            pairs,
+            rejection,
+            ending,
+            review,
+            void_pairs,
+            disturbed_pairs,
+            has_second_chance,
+        }
     }
 
     /// Ends it if this boot of the candidate failed a check.
@@ -91,7 +109,11 @@ impl<'a> Validation<'a> {
         if self.ending.is_some() {
             return;
         }
-        judgement.arm(self.candidate).into_iter().for_each(|boot| self.reject(boot));
+        for boot in judgement.arm(self.candidate).into_iter().filter(|boot| boot.breakage().is_some()) {
+            if !std::mem::take(&mut self.has_second_chance) {
+                self.reject(boot);
+            }
+        }
         let pair = self.pair(id, attempt, judgement);
         let disturbance = pair.iter().flat_map(|pair| pair.results).find_map(|result| result.disturbance()).cloned();
         let disturbance = disturbance.or_else(|| pair.as_ref()?.other_baseline(reference.first_boot));
@@ -105,6 +127,8 @@ impl<'a> Validation<'a> {
             judgement.ending = self.ending.or(self.unusable().map(|_| Err(VerdictReason::UnusableData)));
             if counts {
                 let (review, ending) = review(self.spec, &self.pairs, reference, self.judge_speed(), self.is_last());
+                let is_alarm = |it: &Ending| self.design.bar.is_some() && *it != Err(VerdictReason::Inconclusive);
+                let ending = ending.filter(|ending| self.pairs.len() > 1 || !is_alarm(ending));
                 (judgement.review, judgement.ending) = (Some(review), ending);
             }
         }
@@ -159,6 +183,13 @@ impl<'a> Validation<'a> {
     fn judge_speed(&self) -> Option<Ending> {
         let ending = self.judge_gain();
         match (self.missed_slo().is_some(), self.baseline_missed_slo().is_some()) {
+            (misses, is_shared) if self.design.bar.is_some() => match ending {
+                Some(Err(VerdictReason::Regression)) => ending,
+                _ if !misses || is_shared => ending,
+                _ if self.pairs.len() < PAIRS_FOR_A_LOST_SLO => None,
+                _ if surely_misses_an_slo(self.spec, &self.pairs) => Some(Err(VerdictReason::Slo)),
+                _ => ending.map(|_| Err(VerdictReason::Inconclusive)),
+            },
             // A narrow miss may be noise.
             (true, _)
                 if matches!(ending, Some(Ok(_)))
@@ -182,7 +213,7 @@ impl<'a> Validation<'a> {
 
     /// Whether it can have no further pair.
     fn is_last(&self) -> bool {
-        self.pairs.len() >= self.design.fixed_pairs.unwrap_or(MOST_PAIRS)
+        self.pairs.len() >= self.design.most_pairs()
     }
 
     /// Twice the noise band. With under half of the error budget it rises, so that a normal tail shrinks with the share

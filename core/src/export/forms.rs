@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 
-use super::holes::{HERE, HOLE, find_here, hole, lines, word};
-use super::launch::{Export, IN_CONTAINER, Server, folder};
+use super::holes::{FIND_HERE, HERE, HOLE, hole, lines, word};
+use super::launch::{Export, IN_CONTAINER, Server, as_file, folder};
 use super::{options, spec};
 use crate::base::digest::Digest;
 use crate::base::keys::MASK;
@@ -117,6 +117,10 @@ impl Export<'_> {
     /// Those of all its launches. A config file differs from one process to the next if it holds addresses.
     fn files(&self, form: Form) -> Vec<File> {
         let launches: Vec<Launch> = match form {
+            // Beside the diff of a launch file, those of the source are files of their own.
+            Form::Patch if self.report.patch.is_some() => {
+                return self.report.best.exact.launch.patches().iter().map(as_file).collect();
+            }
             Form::Patch => Vec::new(),
             Form::Spec => spec::with_own_files(self.report),
             Form::Kubernetes if self.report.best.exact.deployment.is_some() => {
@@ -127,7 +131,11 @@ impl Export<'_> {
             }
             _ => vec![self.report.best.exact.launch.clone()],
         };
-        launches.into_iter().flat_map(|launch| launch.files.into_values()).collect()
+        let steps = self.build_steps().concat().into_iter().filter(|_| form == Form::Script);
+        let of_builds = launches.iter().filter(|_| form == Form::Spec);
+        let of_builds =
+            of_builds.flat_map(|it| chain(it.all_files().cloned(), it.patches().iter().map(as_file))).collect_vec();
+        chain(launches, steps).flat_map(|launch| launch.files.into_values()).chain(of_builds).collect()
     }
 
     /// By path. The launches of a spec need more than the best one does.
@@ -175,6 +183,11 @@ impl Export<'_> {
     }
 
     pub fn write(&self, form: Form) -> Result<String, String> {
+        let is_an_image = self.image.is_some() || matches!(form, Form::DockerRun | Form::Compose | Form::Kubernetes);
+        ensure!(
+            !is_an_image || self.build_steps().is_empty(),
+            "this launch runs a build that no image holds; export it as sh, or make an image with what --format patch prints"
+        );
         let body = match form {
             Form::Script => self.script()?,
             Form::DockerRun => self.docker_run()?,
@@ -198,16 +211,41 @@ impl Export<'_> {
     }
 
     fn patch(&self) -> Result<String, String> {
-        let fix = "give `tune` the file with --from, or choose another format";
-        let patch =
-            self.report.patch.as_ref().ok_or_else(|| format!("this session was not read from a launch file; {fix}"))?;
-        patch.refusal.clone().map_or_else(|| Ok(patch.diff.clone()), Err)
+        let (Report { best, patch, variants, .. }, source) = (self.report, self.report.best.exact.launch.patches());
+        if let Some(patch) = patch {
+            return patch.refusal.clone().map_or_else(|| Ok(patch.diff.clone()), Err);
+        }
+        ensure!(
+            variants.iter().any(|entry| !entry.exact.launch.patches().is_empty()),
+            "this session has no source patch and was not read from a launch file; give `tune` the file with --from, or choose another format"
+        );
+        // `patch` and `git apply` skip what stands before the first diff.
+        let flags =
+            source.first().map(|_| format!("# Measured with: {}\n", best.change.replace(char::is_control, " ")));
+        Ok(chain(flags, source.iter().map(|patch| format!("{}\n", patch.text.trim_end_matches('\n')))).collect())
+    }
+
+    /// Where the winner's source patches go.
+    fn patch_directions(&self) -> Vec<String> {
+        let Some(build) = &self.report.best.exact.launch.build else { return Vec::new() };
+        let place =
+            build.overlaid().map_or("the source's top folder".to_owned(), |it| format!("the folder that holds {it}"));
+        let each = build.patches.iter().map(|patch| {
+            format!("{} applies with `patch -p{}` in {place}.", patch.name(), patch.depth(build.overlaid()))
+        });
+        each.collect()
     }
 
     /// What this form cannot carry.
     pub fn caveats(&self, form: Form) -> Vec<String> {
         if form == Form::Patch {
-            return self.report.patch.iter().flat_map(|patch| patch.notes.clone()).collect();
+            return self
+                .report
+                .patch
+                .iter()
+                .flat_map(|patch| patch.notes.clone())
+                .chain(self.patch_directions())
+                .collect();
         }
         let (report, container) = (self.report, self.report.best.exact.launch.starred().container);
         let lost = container.as_ref().map(|container| left_out(container, form)).unwrap_or_default();
@@ -250,7 +288,26 @@ impl Export<'_> {
                 format!("case ${{1:-}} in\n{cases}*) {usage} ;;\nesac")
             }
         };
-        let here = servers.iter().map(|server| find_here(&server.launch)).max().unwrap_or_default();
-        Ok(format!("{here}{body}"))
+        let builds: String = self.build_steps().iter().map(|steps| self.build_once(steps)).collect::<Result<_, _>>()?;
+        let needs_here = !builds.is_empty() || servers.iter().any(|server| !server.launch.files.is_empty());
+        Ok(format!("{}{builds}{body}", if needs_here { FIND_HERE } else { "" }))
+    }
+
+    fn build_once(&self, steps: &[Launch]) -> Result<String, String> {
+        let line = |step: &Launch| {
+            let (launch, gpus) = (self.for_a_script(step)?, self.gpus());
+            let tokens = match launch.container {
+                Some(_) => {
+                    Self::docker_tokens(0, &Server { name: String::new(), node: 0, launch, gpus, awaits: Vec::new() })
+                }
+                None => {
+                    let env = launch.env.iter().map(|(name, value)| format!("{name}={value}"));
+                    chain!(launch.env.keys().take(1).map(|_| "env".to_owned()), env, launch.argv.clone()).collect()
+                }
+            };
+            Ok::<_, String>(format!("  {}\n", tokens.iter().map(|token| word(token)).join(" ")))
+        };
+        let done = steps.last().and_then(|last| last.argv.last()).map(|path| word(path)).unwrap_or_default();
+        Ok(format!("if [ ! -e {done} ]; then\n{}fi\n", steps.iter().map(line).collect::<Result<String, _>>()?))
     }
 }

@@ -1,13 +1,15 @@
 //! Texts with holes, which an export fills in from variables when it runs.
 
 use crate::base::{inherited, shell};
-use crate::launch::Launch;
 
 /// Stands on both sides of the name of a variable that is filled in at run time. No command can hold one.
 pub const HOLE: char = '\0';
 
 /// The variable for the folder that holds the export.
 pub const HERE: &str = "here";
+
+/// Sets that variable.
+pub const FIND_HERE: &str = "here=$(CDPATH='' cd -- \"$(dirname -- \"$0\")\" && pwd)\n";
 
 pub fn hole(name: &str) -> String {
     format!("{HOLE}{name}{HOLE}")
@@ -28,10 +30,6 @@ pub fn word(text: &str) -> String {
         _ if name.ends_with("PATH") && inherited::placeholder(name).is_some() => format!("\"${{{name}:-}}\""),
         _ => format!("\"${{{name}:?}}\""),
     })
-}
-
-pub fn find_here(launch: &Launch) -> &'static str {
-    if launch.files.is_empty() { "" } else { "here=$(CDPATH='' cd -- \"$(dirname -- \"$0\")\" && pwd)\n" }
 }
 
 /// A flag and its values to a line.

@@ -10,7 +10,7 @@ use crate::base::keys::MASK;
 use crate::base::node::Vendor;
 use crate::base::shell::{fill_secrets, secret_placeholder};
 use crate::launch::engine::{Catalog, Engine};
-use crate::launch::{ENGINE_KEY, File, Launch};
+use crate::launch::{ENGINE_KEY, File, Launch, SourcePatch};
 use crate::report::{JobEvidence, Report};
 
 pub(super) const IN_CONTAINER: &str = "/warmlap";
@@ -46,6 +46,10 @@ pub(super) fn mask_of(vendor: Vendor) -> &'static str {
 
 pub(super) fn folder(file: &File) -> String {
     format!("files/{}", file.digest().short())
+}
+
+pub(super) fn as_file(patch: &SourcePatch) -> File {
+    File::Text { name: patch.name().to_owned(), text: patch.text.clone() }
 }
 
 /// With `{secrets.NAME}` for each key, also where an older report has `***`.
@@ -106,6 +110,7 @@ impl<'a> Export<'a> {
 
     /// A launch with its files under `root`, and holes for its secrets.
     pub(super) fn launch(&self, best: &Launch, root: &str) -> Launch {
+        let best = &best.built_in(&hole(HERE));
         let mut launch = with_named_keys(self.report, best);
         let secrets = self.report.evidence.spec["secrets"].as_array().into_iter().flatten();
         for name in secrets.filter_map(|name| name.as_str()) {
@@ -142,6 +147,13 @@ impl<'a> Export<'a> {
         let files = format!("{}/files:{IN_CONTAINER}/files:ro", hole(HERE));
         container.mounts.extend((!launch.files.is_empty()).then_some(files));
         Ok(launch)
+    }
+
+    /// What makes the builds that the best launch runs.
+    pub(super) fn build_steps(&self) -> Vec<Vec<Launch>> {
+        let (whole, mut seen) = (self.report.best.exact.whole(), BTreeSet::new());
+        let built = whole.launches().filter(|it| it.made().is_some_and(|build| seen.insert(build.digest())));
+        built.map(|launch| launch.build_steps(&hole(HERE), as_file)).collect()
     }
 
     pub(super) fn instances(&self) -> usize {

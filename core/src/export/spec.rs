@@ -6,11 +6,11 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::holes::{fill, hole};
-use super::launch::{Export, with_named_keys};
+use super::launch::{Export, as_file, with_named_keys};
 use crate::base::digest::Digest;
 use crate::base::inherited;
 use crate::base::keys::MASK;
-use crate::base::shell::{fill_secrets, quote_text, secret_placeholder};
+use crate::base::shell::{command_line, fill_secrets, quote_text, secret_placeholder};
 use crate::base::text::base_name;
 use crate::launch::engine::Catalog;
 use crate::launch::{Container, Deployment, Entrypoint, File, Launch, Part, file_placeholder, map_strings};
@@ -175,6 +175,20 @@ impl Export<'_> {
         section
     }
 
+    /// The section `build`, if the launch has one.
+    fn build(&self, launch: &Launch) -> Value {
+        let Some(build) = &launch.build else { return Value::Null };
+        json!({
+            "name": build.name,
+            "command": build.argv.first().map(|_| command_line(&build.env, &build.argv)),
+            "source": build.source.as_ref().map(|source| self.path_of(source)),
+            "files": Value::from_iter(build.files.iter().map(|(name, file)| (name, self.path_of(file)))),
+            "package": build.package,
+            "incremental": build.is_incremental,
+            "timeout": build.timeout,
+        })
+    }
+
     pub(super) fn spec(&self) -> Result<String, String> {
         let (report, [baseline, launch]) = (self.report, launches(self.report));
         let candidate =
@@ -192,6 +206,12 @@ impl Export<'_> {
             let expected = launch.launch.expect_log.iter().filter(|text| !baseline.launch.expect_log.contains(text));
             variant["expect_log"] = expected.cloned().collect();
         }
+        let [built, other] = [baseline, launch].map(|it| self.build(&it.launch));
+        if [&built["name"], &built["source"]] != [&other["name"], &other["source"]] && other["name"].is_string() {
+            variant["build"] = json!({"name": other["name"], "source": other["source"]});
+        }
+        spec["build"] = built;
+        variant["patch"] = launch.launch.patches().iter().map(|patch| self.path_of(&as_file(patch))).collect();
         without_nulls(&mut variant);
         spec["variants"] = json!([variant]);
 

@@ -50,6 +50,8 @@ impl Need {
         let cannot_share = !matches!(block.gpus, GpuNeed::Count(1..)) || !own_gpus.is_empty();
         // Its collectives and KV transfers would share the node's network cards.
         let cannot_share = cannot_share || block.nodes > 1;
+        // A compiler would disturb another block's timed round, and a node holds one build in place at a time.
+        let cannot_share = cannot_share || launches().any(|launch| launch.made().is_some());
         // If it goes down again, no other block can have been the cause.
         let was_lost = history.losses_of(&block.purpose).next().is_some();
         let crew = history.attempts.iter().rfind(|attempt| block.nodes > 1 && attempt.nodes.len() > 1);

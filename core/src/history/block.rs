@@ -74,6 +74,20 @@ pub enum Purpose {
     Capacity {
         best: Option<TrialId>,
     },
+    Bisect {
+        boots: BisectBoots,
+    },
+}
+
+/// Builds are given by their places in the list.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BisectBoots {
+    /// The first and the last.
+    Ends,
+    One(usize),
+    /// The last good one and the first bad one, as far as is known.
+    Proof([usize; 2]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -86,6 +100,7 @@ pub enum Phase {
     Validate,
     Sweep,
     Capacity,
+    Bisect,
 }
 
 crate::base::text::display_as_serialized!(Phase);
@@ -93,7 +108,7 @@ crate::base::text::display_as_serialized!(Phase);
 impl Phase {
     /// Whether it comes after a search, and gives figures that are reported as they are.
     pub fn is_closing(self) -> bool {
-        matches!(self, Self::Validate | Self::Sweep | Self::Capacity)
+        matches!(self, Self::Validate | Self::Sweep | Self::Capacity | Self::Bisect)
     }
 }
 
@@ -112,6 +127,7 @@ impl Purpose {
             Self::Pair { .. } => Phase::Validate,
             Self::Sweep { .. } => Phase::Sweep,
             Self::Capacity { .. } => Phase::Capacity,
+            Self::Bisect { .. } => Phase::Bisect,
         }
     }
 }

@@ -11,7 +11,7 @@ mod stop;
 mod verdict;
 
 pub use attempt::{Attempt, AttemptId, AttemptState};
-pub use block::{Block, Phase, Purpose};
+pub use block::{BisectBoots, Block, Phase, Purpose};
 pub use check::{Check, CheckResult, Checks, Objection};
 pub use judgement::{Assessment, Judgement, Outcome, Review};
 pub use misfit::{Misfit, Misfits};

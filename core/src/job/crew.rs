@@ -74,4 +74,6 @@ pub struct Standby {
     /// What showed that another process used one of its GPUs while the deployment served.
     pub stranger: Option<String>,
     pub warnings: Vec<String>,
+    /// Whether its processes opened a file that the launch's last patch changed.
+    pub has_loaded_patch: bool,
 }

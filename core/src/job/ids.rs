@@ -21,6 +21,11 @@ pub struct TrialId(pub Vec<IdeaId>);
 impl TrialId {
     pub const BASELINE: &Self = &Self(Vec::new());
 
+    /// Its place in a bisection, whose first build is the baseline and whose others are its ideas.
+    pub fn build(&self) -> usize {
+        if let [IdeaId::Own(idea)] = self.0[..] { idea + 1 } else { 0 }
+    }
+
     pub fn is_baseline(&self) -> bool {
         self.0.is_empty()
     }

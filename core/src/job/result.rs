@@ -19,6 +19,7 @@ use crate::measure::workload::rate::RateStep;
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     WaitingForGpus,
+    Build,
     Probe,
     Boot,
     Warmup,
@@ -34,6 +35,7 @@ impl Stage {
     pub fn in_words(self) -> &'static str {
         match self {
             Self::WaitingForGpus => "the wait for GPUs",
+            Self::Build => "the build",
             Self::Probe => "the probe",
             Self::Boot => "boot",
             Self::Warmup => "the untimed round",

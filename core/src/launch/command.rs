@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::build::Build;
 use super::container::Container;
+use super::file::File;
 use crate::base::digest::Digest;
 use crate::base::document::Problem;
 use crate::base::keys::MASK;
@@ -36,45 +38,9 @@ pub struct Launch {
     /// Text that the log must contain, as proof that a change took effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expect_log: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum File {
-    /// An uploaded archive of one file or folder, and where the user keeps it.
-    Bundle { digest: Digest, path: String },
-    /// An engine's config file, as an edit left it.
-    Config(Value),
-    /// Any other file that a launch file writes or holds, such as a chat template.
-    Text { name: String, text: String },
-}
-
-impl File {
-    pub fn digest(&self) -> Digest {
-        match self {
-            Self::Bundle { digest, .. } => digest.clone(),
-            Self::Config(content) => Digest::of(content),
-            Self::Text { name, text } => Digest::of(&[name, text]),
-        }
-    }
-
-    /// What to call it in a command that the user will run.
-    pub fn shown_path(&self) -> String {
-        match self {
-            Self::Bundle { path, .. } => path.clone(),
-            Self::Config(_) => format!("warmlap-{}.yaml", self.digest().short()),
-            Self::Text { name, .. } => format!("warmlap-{}-{name}", self.digest().short()),
-        }
-    }
-
-    /// What it holds, unless it is an upload.
-    pub fn text(&self) -> Option<String> {
-        match self {
-            Self::Bundle { .. } => None,
-            Self::Config(content) => Some(Self::yaml(content)),
-            Self::Text { text, .. } => Some(text.clone()),
-        }
-    }
+    /// What `{build.dir}` and `{build.source}` hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<Box<Build>>,
 }
 
 pub(crate) fn map_strings(value: &mut Value, change: &mut impl FnMut(&str) -> String) {
@@ -111,11 +77,12 @@ impl Launch {
         self.container.iter().flat_map(|container| [&container.wrapper[..], &container.options])
     }
 
-    /// As [`Self::map_texts`], and also the runtime's options and the texts of edited configs: wherever a key may stand.
+    /// As [`Self::map_texts`], and also the runtime's options, the build's command and the texts of edited configs: wherever a key may stand.
     pub fn map_every_text(&self, mut change: impl FnMut(&str) -> String) -> Self {
         let mut launch = self.map_texts(&mut change);
         let tokens = launch.container.iter_mut().flat_map(|it| it.wrapper.iter_mut().chain(&mut it.options));
-        tokens.for_each(|token| *token = change(token));
+        let of_build = launch.build.iter_mut().flat_map(|it| it.argv.iter_mut().chain(it.env.values_mut()));
+        tokens.chain(of_build).for_each(|token| *token = change(token));
         for file in launch.files.values_mut() {
             match file {
                 File::Config(content) => map_strings(content, &mut change),
@@ -156,8 +123,13 @@ impl Launch {
         Ok(())
     }
 
+    /// With those of its build.
+    pub fn all_files(&self) -> impl Iterator<Item = &File> {
+        self.files.values().chain(self.build.iter().flat_map(|build| build.files.values().chain(&build.source)))
+    }
+
     pub fn bundles(&self) -> impl Iterator<Item = &Digest> {
-        self.files.values().filter_map(|file| if let File::Bundle { digest, .. } = file { Some(digest) } else { None })
+        self.all_files().filter_map(|file| if let File::Bundle { digest, .. } = file { Some(digest) } else { None })
     }
 
     pub(crate) fn set_container(&mut self, image: Option<&str>, mounts: &[String]) -> Result<(), Problem> {

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::command::{File, Launch, file_placeholder};
+use super::command::{Launch, file_placeholder};
 use super::dialect::Dialect;
+use super::file::File;
 use super::{args, json};
 
 /// The name of an edited config among a launch's files. The dot keeps it apart from users' names.

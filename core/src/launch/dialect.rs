@@ -43,7 +43,8 @@ impl<'a> Dialect<'a> {
         let pinned = launch.map_texts(|text| launch.pin_files(text));
         let container = pinned.container.as_ref().map(|container| (&container.image, &container.mounts));
         let program = &self.engine.head(&pinned.argv)[unsetting(&pinned.argv).len()..];
-        Digest::of(&(program, container, LOADER_PATHS.map(|name| pinned.env.get(name))))
+        let installed = Digest::of(&(program, container, LOADER_PATHS.map(|name| pinned.env.get(name))));
+        launch.build.iter().fold(installed, |installed, build| Digest::of(&(installed, build.digest())))
     }
 
     /// The launch's arguments after its head.

@@ -8,8 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::command::{File, Launch};
+use super::command::Launch;
 use super::deployment::Deployment;
+use super::file::File;
+use super::source_patch::SourcePatch;
 use crate::base::{shell, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +55,15 @@ pub struct Edit {
     pub mounts: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub expect_log: Vec<String>,
+    /// The name of the build that `layout` has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    /// They reach every part that runs the build.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<SourcePatch>,
+    /// Parts of the names of the kernels that it means to speed up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kernels: Vec<String>,
 }
 
 /// An idea of a playbook, fitted to one deployment.
@@ -67,6 +78,7 @@ impl Edit {
     pub fn is_portable(&self) -> bool {
         let is_of_a_layout = self.layout.is_some() || self.part.is_some() || !self.others.is_empty();
         let brings_its_own = self.command.is_some() || self.image.is_some() || !self.files.is_empty();
+        let brings_its_own = brings_its_own || !self.patches.is_empty();
         !is_of_a_layout && !brings_its_own && self.mounts.is_empty() && self.nodes.or(self.gpus).is_none()
     }
 
@@ -88,7 +100,7 @@ impl Edit {
 
     /// The files that it brings.
     pub fn all_files(&self) -> impl Iterator<Item = &File> {
-        let of_layout = self.layout.iter().flat_map(|it| it.launches()).flat_map(|launch| launch.files.values());
+        let of_layout = self.layout.iter().flat_map(|it| it.launches()).flat_map(Launch::all_files);
         self.with_others().flat_map(|edit| edit.files.values()).chain(of_layout)
     }
 
@@ -103,7 +115,9 @@ impl Edit {
         let added = self.add.iter().map(|token| shell::quote(token)).join(" ");
         let is_replaced = |flag: &&String| self.add.first().is_some_and(|first| first.split('=').next() == Some(flag));
         let removed = self.remove.iter().filter(|flag| !is_replaced(flag));
-        let mut parts = (self.layout.iter().map(|layout| layout.outline()))
+        let mut parts = (self.layout.iter().filter(|_| self.build.is_none()).map(|layout| layout.outline()))
+            .chain(self.build.iter().map(|name| format!("build {name}")))
+            .chain(self.patches.iter().map(|patch| format!("patch {}", patch.name())))
             .chain(self.command.iter().map(|_| "another command".to_owned()))
             .chain(self.image.iter().map(|image| format!("image {image}")))
             .chain(self.instances.iter().map(|&count| text::count(count, replica)))

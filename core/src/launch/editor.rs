@@ -13,6 +13,7 @@ use super::engine::Repetition;
 use super::json;
 use super::meaning::{effective_value, split_keyed};
 use super::warning::{Doubt, Warning};
+use crate::base::digest::Digest;
 use crate::base::document::{Problem, Within};
 use crate::base::shell;
 
@@ -61,6 +62,9 @@ impl<'a> Dialect<'a> {
         }
         launch.set_container(edit.image.as_deref(), &edit.mounts)?;
         launch.files.extend(edit.files.clone());
+        if !edit.patches.is_empty() {
+            launch.build.get_or_insert_default().add_patches(&edit.patches).within("patch")?;
+        }
         launch.expect_log.extend(edit.expect_log.iter().cloned());
         let (inherited, before) = (self.settings_around(&launch), launch);
         let mut launch = before.with_inherited(inherited);
@@ -117,6 +121,7 @@ impl<'a> Dialect<'a> {
             .chain(edit.config.keys().chain(keys).map(config_path))
             .chain(edit.env.keys().chain(&edit.unset).map(|name| format!("${name}")))
             .chain(edit.files.keys().map(|name| format!("files.{name}")))
+            .chain(edit.patches.iter().map(|patch| format!("patch.{}", Digest::of(&patch.text).short())))
             .chain(edit.command.iter().map(|_| "command".to_owned()))
             .chain(edit.image.iter().map(|_| "image".to_owned()))
             .chain(edit.instances.iter().map(|_| "instances".to_owned()))

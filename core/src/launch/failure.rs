@@ -1,10 +1,23 @@
 //! Why a job failed.
 
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::process::ProcessId;
+use crate::base::text::shorten;
 use crate::base::units::clock;
+
+const MOST_LINES: usize = 40;
+const LONGEST_LINE: usize = 400;
+
+static COMPILER_ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i:\berror)( ?\[\w+\]| #?[\w-]+)?:|\wError:|CMake Error|undefined reference|: (command )?not found")
+        .expect("the pattern is valid")
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -30,7 +43,11 @@ pub enum FailureClass {
     Request,
     /// The accuracy check could not be completed.
     Eval,
-    /// The log never showed what `expect_log` asked for.
+    /// A patch does not apply to the source.
+    Patch,
+    /// The build's command failed.
+    Build,
+    /// The log never showed what `expect_log` asked for, or the engine never opened what a patch changed.
     NotEngaged,
     /// Its agent went down with it twice, as under the kernel's OOM killer.
     AgentLost,
@@ -92,6 +109,22 @@ impl Failure {
     pub fn unengaged(expected: &str) -> Self {
         let cause = format!("the log never showed {expected:?}, so the change did not take effect");
         Self::new(FailureClass::NotEngaged, cause)
+    }
+
+    pub fn unloaded(patch: &str, why: &str) -> Self {
+        Self::new(FailureClass::NotEngaged, format!("{why}, so {patch} did not take effect"))
+    }
+
+    /// `output` is all that the build's command printed.
+    pub fn of_build(ending: &str, output: &str) -> Self {
+        let lines = Vec::from_iter(output.lines().map(|line| shorten(line, LONGEST_LINE)));
+        let errors = lines.iter().positions(|line| COMPILER_ERROR.is_match(line)).collect_vec();
+        // The lines after an error quote the code.
+        let shown = errors.iter().flat_map(|&at| at..(at + 3).min(lines.len())).unique().take(MOST_LINES);
+        let log_lines = Vec::from_iter(shown.map(|at| lines[at].clone()));
+        let log_tail = Vec::from_iter(lines.iter().tail(MOST_LINES).cloned());
+        let first = log_lines.first().or(log_tail.last()).map(|line| format!(": {}", line.trim())).unwrap_or_default();
+        Self { log_lines, log_tail, ..Self::new(FailureClass::Build, format!("the build {ending}{first}")) }
     }
 
     pub fn out_of_time(seconds: f64) -> Self {

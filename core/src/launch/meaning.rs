@@ -39,6 +39,8 @@ pub struct Meaning<'a> {
     container: Option<Value>,
     bundles: Vec<Digest>,
     instances: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    build: Option<Digest>,
 }
 
 impl Meaning<'_> {
@@ -97,6 +99,7 @@ impl<'a> Dialect<'a> {
             config,
             bundles: launch.bundles().cloned().sorted().collect(),
             instances: None,
+            build: launch.build.as_ref().map(|build| build.digest()),
         }
     }
 

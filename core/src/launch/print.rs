@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
-use super::command::{File, Launch, PORT, USUAL_PORT};
+use super::command::{Launch, PORT, USUAL_PORT};
 use super::deployment::{Deployment, Part};
 use super::dialect::Dialect;
+use super::file::File;
 use super::process::LOOPBACK;
 use super::secrets::Secrets;
+use super::source_patch::SourcePatch;
+use crate::base::digest::Digest;
 use crate::base::node::GpuNeed;
 use crate::base::text::{base_name, count};
 use crate::base::{inherited, shell};
@@ -111,36 +113,8 @@ impl Dialect<'_> {
     }
 }
 
-impl File {
-    /// A config file's keys. Engines read it with PyYAML, to which `yes` and `on` are booleans, as they are here.
-    pub fn read_yaml(text: &str) -> Option<Value> {
-        let entries: Option<serde_json::Map<String, Value>> = serde_saphyr::from_str(text).ok()?;
-        Some(entries.unwrap_or_default().into())
-    }
-
-    /// The text of an edited config.
-    pub fn yaml(content: &Value) -> String {
-        // A block or a fold would not keep every text as it is.
-        let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-        serde_saphyr::to_string_with_options(&NumericKeys(content), options).unwrap_or_else(|_| format!("{content}\n"))
-    }
-}
-
-/// JSON has made text of numeric keys, which engines want as numbers.
-struct NumericKeys<'a>(&'a Value);
-
-impl Serialize for NumericKeys<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let key = |key: &String| {
-            let number = key.parse::<u64>().ok().filter(|number| number.to_string() == *key);
-            number.map_or_else(|| key.as_str().into(), Value::from)
-        };
-        match self.0 {
-            Value::Array(items) => serializer.collect_seq(items.iter().map(Self)),
-            Value::Object(entries) => serializer.collect_map(entries.iter().map(|(name, it)| (key(name), Self(it)))),
-            scalar => scalar.serialize(serializer),
-        }
-    }
+fn here() -> String {
+    inherited::placeholder("PWD").unwrap_or_default()
 }
 
 impl Launch {
@@ -150,16 +124,21 @@ impl Launch {
 
     /// With whatever must come before it.
     pub fn script(&self) -> String {
-        let words = |text: &str| text.lines().map(shell::quote).join(" ");
-        let writes =
-            self.written_files().into_iter().map(|(name, it)| format!("printf '%s\\n' {} > {name}", words(&it)));
-        let change = self.folder.iter().map(|folder| format!("cd {}", shell::quote(folder)));
-        change.chain(writes).chain([self.command_line()]).join(" && ")
+        let (here, words) = (here(), |text: &str| text.lines().map(shell::quote).join(" "));
+        let file_of = |SourcePatch { path, text }: &SourcePatch| match path.clone() {
+            Some(path) => File::Bundle { digest: Digest::of(text), path },
+            None => File::Text { name: "patch.diff".to_owned(), text: text.clone() },
+        };
+        let lines = self.build_steps(&here, file_of).into_iter().chain([self.built_in(&here)]).flat_map(|step| {
+            let write = |(name, text): (String, String)| format!("printf '%s\\n' {} > {name}", words(&text));
+            step.written_files().into_iter().map(write).chain([step.command_line()])
+        });
+        self.folder.iter().map(|folder| format!("cd {}", shell::quote(folder))).chain(lines).join(" && ")
     }
 
     /// Its `command` keeps its placeholders.
     pub fn print(&self) -> Printed {
-        let (command, starred) = (self.script(), self.starred());
+        let (command, starred) = (self.script(), self.built_in(&here()).starred());
         let written_files = starred.written_files();
         let Self { argv, env, folder, container, .. } =
             starred.map_texts(|text| inherited::shown(&starred.fill_files(text, File::shown_path)));
@@ -188,12 +167,6 @@ impl Launch {
 #[cfg(test)]
 mod tests {
     use crate::testing::launch;
-
-    #[test]
-    fn numeric_keys_of_a_config_stay_numbers() {
-        let text = "schedule:\n  1: 4\nname: \"2\"\n";
-        assert_eq!(super::File::yaml(&super::File::read_yaml(text).unwrap()), text);
-    }
 
     #[test]
     fn a_pasted_wrapper_comes_back_with_the_command() {

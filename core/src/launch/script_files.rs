@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::command::{File, Launch, file_placeholder};
+use super::command::{Launch, file_placeholder};
 use super::dialect::Dialect;
 use super::engine::Catalog;
+use super::file::File;
 use crate::base::text::base_name;
 use crate::base::traced::{Remark, Token};
 

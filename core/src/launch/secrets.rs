@@ -7,9 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::command::{File, Launch};
+use super::command::Launch;
 use super::deployment::Deployment;
 use super::dialect::Dialect;
+use super::file::File;
 use super::inherited::Environment;
 use super::spellings;
 use crate::base::keys::{self, MASK, SHORTEST_UNMISTAKABLE, is_key};
@@ -120,6 +121,7 @@ impl Secrets {
             self.collect_config(&tokens.into());
         }
         launch.texts().for_each(|text| self.collect_within(text));
+        launch.build.iter().for_each(|build| self.collect_config(&serde_json::json!([build.argv, build.env])));
     }
 
     fn is_new(&mut self, name: &str, text: &str) -> bool {

@@ -85,6 +85,11 @@ impl<'a> Dialect<'a> {
                 warnings.extend(edited.warnings);
             }
         }
+        // A node holds one build of an image at a time, so a router that comes from the same source gets the patch too.
+        let built = deployment.launch().build.clone().filter(|_| !edit.patches.is_empty());
+        for own in deployment.parts_mut().filter_map(|part| part.launch.build.as_mut()) {
+            built.iter().for_each(|built| own.clone_from(built));
+        }
         Ok((deployment, warnings))
     }
 

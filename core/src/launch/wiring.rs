@@ -7,12 +7,13 @@ use itertools::{Itertools, chain};
 use serde_json::Value;
 
 use super::args::{self, Arg};
-use super::command::{File, Launch, PORT};
+use super::command::{Launch, PORT};
 use super::container::Container;
 use super::deployment::{Deployment, Part};
 use super::dialect::Dialect;
 use super::edit::Edit;
 use super::engine::{Operands, PlaybookIdea, RankLauncher, Repetition};
+use super::file::File;
 use super::placeholders::{Listing, Placeholder, RENDEZVOUS};
 use super::process::{Post, authority};
 use super::scope::{Facts, Scope};

@@ -5,7 +5,7 @@ use super::blocks::{Blocks, with_stages};
 use super::explore::Explorer;
 use super::interruption::interruption;
 use super::pairs::Validator;
-use super::{baseline, capacity, probes, sweep};
+use super::{baseline, bisect, capacity, probes, sweep};
 use crate::beliefs::{Beliefs, obstacles};
 use crate::evidence::{Evidence, SweepExit};
 use crate::history::{Block, History, Phase, Purpose, Stop, StopReason};
@@ -68,6 +68,9 @@ fn next_block(beliefs: &Beliefs<'_>, blocks: &Blocks<'_>, free_node: Option<&str
     if spec.kind == Kind::Sweep {
         return Err(sweep::end_alone(evidence, reference));
     }
+    if spec.kind == Kind::Bisect {
+        return bisect::next(beliefs, blocks);
+    }
     if let Err(stop) = baseline::check(evidence) {
         return AdvisorTiming(blocks).next_repair(&beliefs.ideas, stop);
     }
@@ -99,6 +102,7 @@ fn first_block(beliefs: &Beliefs<'_>, blocks: &Blocks<'_>) -> Result<Block, Stop
         return Err(baseline::stop_for(&failure));
     }
     match (probes::next(&beliefs.ideas, blocks), spec.kind) {
+        (_, Kind::Bisect) => bisect::next(beliefs, blocks),
         (Some(probe), _) => Ok(probe),
         (_, Kind::Compare) => Validator { beliefs, blocks }.start_comparison(),
         (_, Kind::Sweep) => sweep::alone(&beliefs.ideas, blocks),

@@ -63,6 +63,11 @@ impl Forecast {
                 let validation = pair * if pairs < spec.validation.replicas.fewest() { 0.0 } else { pairs as f64 };
                 (validation, fitting(swept(2), validation))
             }
+            // The ends, about two boots for each halving, and a proof.
+            Kind::Bisect => {
+                let (arm, usual) = (timings.arm(spec), 16 + 2 * (spec.ideas.len() + 1).ilog2() as usize);
+                (arm * ledger.room_for(arm, Cost::default()).min(usual) as f64, Cost::default())
+            }
             Kind::Profile => Default::default(),
             Kind::Sweep => (Cost::default(), swept(spec.ideas.len() + 1)),
         };

@@ -7,6 +7,7 @@ pub mod advisor;
 mod allowance;
 mod amend;
 mod baseline;
+mod bisect;
 mod blocks;
 mod capacity;
 mod controls;

@@ -59,7 +59,7 @@ impl Validator<'_> {
         let (name, gain) = (trial.name(), spec.percent(self.beliefs.gains.mean(trial).unwrap_or_default()));
         let gain = if evidence.has_sized_gain(trial) { format!(" (about {gain:+.1}%)") } else { String::new() };
         let reason = format!("pair 1 for {name}, the best of the search{gain}: only fresh boots decide");
-        Some(self.pair(&trial.into(), Design { fixed_pairs: replicas.0, error_share, is_two_sided: false }, reason))
+        Some(self.pair(&trial.into(), Design { fixed_pairs: replicas.0, error_share, ..Design::USUAL }, reason))
     }
 
     /// The budget that left a candidate without its verdict.
@@ -84,7 +84,10 @@ impl Validator<'_> {
             return Err(StopReason::Completed.because(format!("{} cannot boot: {}", variant.name, failure.cause)));
         }
         self.blocks.allowance.ledger.afford_boots(2 * replicas.fewest())?;
-        let design = Design { fixed_pairs: replicas.0, error_share: 1.0, is_two_sided: true };
+        // The first build of a segment is paired with itself, which one pair is enough for.
+        let watching = self.beliefs.evidence.spec.watching.as_ref();
+        let bar = watching.map(|it| if it.against.is_some() { it.bar } else { f64::MAX });
+        let design = Design { fixed_pairs: replicas.0, is_two_sided: true, bar, ..Design::USUAL };
         let block = self.pair(variant, design, format!("pair 1 for {}: compare it with baseline", variant.name));
         // A variant that fails is to blame only if the baseline boots.
         Ok(Block { halt: if block.jobs[0].boots(TrialId::BASELINE) { Halt::AtFailure } else { Halt::Never }, ..block })

@@ -9,7 +9,6 @@ use crate::beliefs::{Ideas, Proposal};
 use crate::history::{Block, Purpose};
 use crate::job::Task;
 use crate::launch::{Deployment, Edit, Launch, Part};
-use crate::spec::Source;
 
 /// For the first installation that the baseline or an idea uses and that has had none.
 pub fn next(ideas: &Ideas<'_>, blocks: &Blocks<'_>) -> Option<Block> {
@@ -19,7 +18,7 @@ pub fn next(ideas: &Ideas<'_>, blocks: &Blocks<'_>) -> Option<Block> {
 
 /// For a variant that was added after the others were probed.
 pub fn late(ideas: &Ideas<'_>, blocks: &Blocks<'_>) -> Option<Block> {
-    let added = blocks.evidence.spec.ideas.iter().filter(|idea| idea.source == Source::Outside);
+    let added = blocks.evidence.spec.ideas.iter().filter(|idea| idea.source.is_added());
     let untried = added.filter(|idea| blocks.evidence.trial(&idea.alone()).is_none());
     untried.map(|idea| ideas.propose(&[idea])).find_map(|proposal| {
         let reason = format!("check the installed engine for {}", proposal.name);
@@ -37,7 +36,7 @@ pub fn or_trial(blocks: &Blocks<'_>, proposal: &Proposal, reason: String) -> Blo
 }
 
 /// Reads the help of one installation, and the config files that its launches name.
-fn probe(blocks: &Blocks<'_>, part: &Part) -> Block {
+pub fn probe(blocks: &Blocks<'_>, part: &Part) -> Block {
     let (spec, whole) = (blocks.evidence.spec, blocks.evidence.dialect());
     let (dialect, installation) = (whole.of(part), whole.installation(&part.launch));
     // An edit hides the file that it starts from, so only the flags of each edit are applied here.
@@ -62,7 +61,9 @@ fn probe(blocks: &Blocks<'_>, part: &Part) -> Block {
 
     let keeps_help = spec.advisor.is_some();
     let task = Task::Probe { reads_help: spec.probe || keeps_help, keeps_help, flags, configs_of: launches };
-    let reason = "check the installed engine before anything boots".to_owned();
+    let doing =
+        if part.launch.made().is_some() { "build the engine and check it" } else { "check the installed engine" };
+    let reason = format!("{doing} before anything boots");
     let alone = Deployment { front: Part { nodes: 1, ..part.clone() }, behind: Vec::new() };
     let block = blocks.block(Purpose::Probe, reason, [blocks.job("probe", None, &alone, task)]);
     // Every later block goes to hardware like the first, so even a probe must suit the baseline.

@@ -3,16 +3,19 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::bisection::Bisection;
 use super::capacity::Capacity;
 use super::costs::{SideEffect, SloStanding, SloValue, TradeOff};
 use super::diagnosis::Diagnoses;
+use super::earlier::EarlierTuning;
 use super::entry::Entry;
 use super::explain::{Explanation, Pareto};
 use super::headline::Headline;
 use super::levels::LevelGain;
 use super::summary::{Spent, Status, model_of};
 use super::sweep::SweepPoint;
-use super::trail::Trail;
+use super::trail::{JobEvidence, Trail};
+use super::watched::watched;
 use super::{underway, warnings};
 use crate::beliefs::{Beliefs, Roofline};
 use crate::deployed::Patch;
@@ -23,7 +26,9 @@ use crate::history::{
 use crate::job::Mode;
 use crate::measure::metrics::{Metric, Metrics};
 use crate::measure::profile::Profile;
-use crate::spec::{Kind, Spec};
+use crate::plan::is_idle;
+use crate::spec::series::WatchedBuild;
+use crate::spec::{BASELINE, Kind, Spec};
 
 const SCHEMA: u32 = 1;
 
@@ -74,6 +79,17 @@ pub struct Report {
     pub levels: Vec<LevelGain>,
     /// If the spec has that key.
     pub capacity: Option<Capacity>,
+    /// For a session of a series, once it has judged its build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<WatchedBuild>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bisection: Option<Bisection>,
+    /// Tunings of the same model, hardware, workload and objective, the newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<EarlierTuning>,
+    /// Whether it has tried all that it has, and waits for a variant to be added.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_variants: bool,
 
     pub baseline: Entry,
     pub candidate: Option<Entry>,
@@ -122,7 +138,9 @@ impl Report {
         let reached = best.metrics.as_ref().and_then(|metrics| metrics.get("output_throughput"));
         let deployed = evidence.winner().map_or(&spec.baseline, |it| &it.job.deployment);
         let roofline = Roofline::of(evidence, deployed, reached);
-        let diagnosis = Diagnoses::of(beliefs);
+        let (diagnosis, earlier) = (Diagnoses::of(beliefs), EarlierTuning::all(evidence));
+        let mut warnings = warnings::collect(beliefs, chosen.zip(candidate.as_ref()), &roofline);
+        warnings.extend(EarlierTuning::warning(&earlier, spec).filter(|_| headline.verdict.is_some()));
         evidence.secrets().mask_all(Self {
             schema: SCHEMA,
             id: id.to_owned(),
@@ -136,7 +154,7 @@ impl Report {
             stop_detail: stop.map(|stop| stop.detail.clone()),
             sweep_exit_reason: stop.map(|stop| SweepExit::of(evidence, stop.reason)),
             simulated: evidence.is_simulated(),
-            warnings: warnings::collect(beliefs, chosen.zip(candidate.as_ref()), &roofline),
+            warnings,
             summary: diagnosis.summary(evidence, headline.verdict, &best, headline.gain_pct),
             diagnosis,
             verdict: headline.verdict,
@@ -153,6 +171,10 @@ impl Report {
             trade_offs: TradeOff::all(beliefs),
             levels: decisive.map(|validation| LevelGain::all(spec, validation)).unwrap_or_default(),
             capacity: Capacity::of(evidence, stop.is_some()),
+            watch: stop.zip(candidate.as_ref()).and_then(|(stop, it)| watched(id, evidence, &headline, it, stop)),
+            bisection: Bisection::of(beliefs, stop),
+            earlier,
+            awaits_variants: spec.stay_open && stop.is_none() && is_idle(spec, history),
             baseline,
             candidate,
             best,
@@ -171,6 +193,13 @@ impl Report {
             noise_pct: Some(beliefs.gains.noise() * 100.0).filter(|&noise| noise > 0.0),
             evidence: Trail::of(beliefs),
         })
+    }
+
+    /// Where builds are compared, the baseline goes by its build's name.
+    pub fn name_of(&self, job: &JobEvidence) -> String {
+        let spec = &self.evidence.spec;
+        let has_builds = self.kind == Kind::Bisect || spec.get("watching").is_some();
+        spec["build"].as_str().filter(|_| has_builds && job.name == BASELINE).unwrap_or(&job.name).to_owned()
     }
 
     /// How many validation pairs this launch has had.

@@ -5,6 +5,7 @@ use crate::evidence::{Trial, Validation};
 use crate::history::{Outcome, Stop, StopReason, Verdict, VerdictReason};
 use crate::spec::Kind;
 
+#[derive(Clone, Copy)]
 pub(super) struct Headline {
     /// Absent until a validation or the session has ended.
     pub verdict: Option<Verdict>,

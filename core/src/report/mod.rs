@@ -1,9 +1,11 @@
 //! The one report that feeds every output. `docs/reports.md` describes its fields.
 
+mod bisection;
 mod build;
 mod capacity;
 mod costs;
 mod diagnosis;
+mod earlier;
 mod entry;
 mod explain;
 mod failed_job;
@@ -18,11 +20,14 @@ mod trail;
 mod underway;
 mod variant;
 mod warnings;
+mod watched;
 
+pub use bisection::{BisectResult, BisectedBuild, Bisection};
 pub use build::{DispersionBasis, Report};
 pub use capacity::{Capacity, Sizing};
 pub use costs::{SideEffect, SloStanding, SloValue, TradeOff};
 pub use diagnosis::{Diagnoses, Diagnosis};
+pub use earlier::EarlierTuning;
 pub use entry::{Entry, ExactLaunch};
 pub use explain::{Effect, Explanation, Pareto, ParetoPoint};
 pub use job::JobDetail;

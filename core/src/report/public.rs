@@ -24,6 +24,7 @@ impl Report {
                 exact.argv.iter().any(|token| token == value || token.starts_with(&format!("{value}/")))
             };
             let unseen = chain!(&printed.env, &exact.env, &typed.env).filter(|(_, value)| !is_argument(value));
+            let unseen = unseen.chain(exact.build.iter().flat_map(|build| &build.env));
             secrets.withhold(unseen, |name| tuning.contains(name));
         }
         secrets
@@ -49,6 +50,11 @@ impl Report {
         if let Some(patch) = &mut report.patch {
             patch.diff = secrets.mask(&patch.diff);
         }
+        let details = chain(
+            report.watch.iter_mut().map(|it| &mut it.detail),
+            report.bisection.iter_mut().map(|it| &mut it.detail),
+        );
+        details.for_each(|detail| *detail = secrets.mask(detail));
         report.summary.iter_mut().for_each(|sentence| *sentence = secrets.mask(sentence));
         report.evidence.pairs.iter_mut().for_each(|pair| pair.candidate = secrets.mask(&pair.candidate));
         for point in &mut report.sweep {

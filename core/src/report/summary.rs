@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::bisection::Bisection;
 use super::headline::Headline;
 use super::warnings;
+use super::watched::judge;
 use crate::beliefs::Beliefs;
 use crate::evidence::Evidence;
 use crate::history::{AttemptState, Clocks, History, Phase, Stop, Verdict, VerdictReason};
@@ -72,6 +74,12 @@ pub struct Summary {
     pub verdict_reason: Option<VerdictReason>,
     pub gain_pct: Option<f64>,
     pub gain_ci95_pct: Option<[f64; 2]>,
+    /// What a finished `watch` or `bisect` found, in a few words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<String>,
+    /// The series that it adds a build to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series: Option<String>,
     pub budget: Budget,
     pub spent: Spent,
     pub labels: BTreeMap<String, String>,
@@ -83,8 +91,12 @@ impl Summary {
     pub fn of(spec: &Spec, history: &History, stop: Option<&Stop>) -> Self {
         let evidence = Evidence::of(spec, history);
         let beliefs = Beliefs::of(&evidence);
-        let Headline { verdict, verdict_reason, gain_pct, gain_ci95_pct, .. } =
+        let headline @ Headline { verdict, verdict_reason, gain_pct, gain_ci95_pct, .. } =
             Headline::of(&beliefs, evidence.decisive(), stop);
+        let finding = stop.and_then(|stop| match spec.kind {
+            Kind::Bisect => Bisection::of(&beliefs, Some(stop))?.in_brief(),
+            _ => Some(judge(&evidence, spec.watching.as_ref()?, &headline, stop, "")?.0.to_string()),
+        });
         evidence.secrets().mask_all(Self {
             name: spec.name.clone(),
             kind: spec.kind,
@@ -97,6 +109,8 @@ impl Summary {
             verdict_reason,
             gain_pct,
             gain_ci95_pct,
+            finding,
+            series: spec.watching.as_ref().map(|watching| watching.series.clone()),
             budget: spec.budget.clone(),
             spent: Spent::of(history),
             labels: spec.labels.clone(),

@@ -9,9 +9,11 @@ use crate::evidence::{Evidence, Sweep, Trial};
 use crate::history::WonOn;
 use crate::job::Task;
 use crate::launch::failure::Owner;
-use crate::launch::{Doubt, Warning};
+use crate::launch::{Doubt, Edit, Warning};
 use crate::measure::accuracy::harm::Harm;
 use crate::measure::accuracy::{Accuracy, TaskName};
+use crate::measure::profile::{Kernel, most_log_gain};
+use crate::spec::Idea;
 
 const SIMULATED: &str = "these results are simulated, and say nothing about a real engine";
 
@@ -72,10 +74,36 @@ pub fn collect(beliefs: &Beliefs<'_>, candidate: Option<Candidate<'_>>, roofline
     let unprofiled =
         evidence.profiled.and_then(|result| result.failure.as_ref()).filter(|_| evidence.baseline.is_some());
     warnings.extend(unprofiled.map(|failure| format!("the baseline could not be profiled: {}", failure.cause)));
+    warnings.extend(beyond_the_profile(beliefs));
     warnings.extend(Past(beliefs).refused_replays());
     let errors = evidence.history.consultations.iter().filter_map(|consultation| consultation.error.as_ref());
     warnings.extend(errors.map(|error| format!("the advisor failed: {error}")));
     warnings.into_iter().collect()
+}
+
+/// A faster kernel can save no more than its own time. A larger gain has another cause, such as skipped work.
+fn beyond_the_profile(Beliefs { evidence, ideas, .. }: &Beliefs<'_>) -> Option<String> {
+    let (profile, validation) = (evidence.profile()?, evidence.decisive()?);
+    let edits = Vec::from_iter(ideas.in_trial(validation.candidate).into_iter().flat_map(Idea::edits));
+    let is_code = |edit: &&Edit| {
+        !edit.kernels.is_empty() || !edit.patches.is_empty() && edit.add.is_empty() && edit.env.is_empty()
+    };
+    let is_meant = |kernel: &&Kernel| {
+        edits.iter().any(|edit| match &edit.kernels[..] {
+            [] => edit.patches.iter().any(|patch| patch.text.contains(kernel.function())),
+            parts => parts.iter().any(|part| kernel.name.contains(part)),
+        })
+    };
+    let meant = Some(Vec::from_iter(profile.kernels.iter().filter(is_meant)))
+        .filter(|it| !it.is_empty() && edits.iter().all(is_code))?;
+    let share: f64 = meant.iter().map(|kernel| kernel.share_pct).sum();
+    (validation.estimate()?.low > most_log_gain(share)).then(|| {
+        format!(
+            "{} gains more than the profile allows: the kernels that it changes take {share:.1}% of the time, so they could give at most {:+.1}%; check that it skips no work",
+            validation.name,
+            evidence.spec.percent(most_log_gain(share))
+        )
+    })
 }
 
 /// Why a gain is not what the workload's own figures would give.

@@ -61,7 +61,7 @@ impl AccuracyFile {
             TaskName::Custom => Some(AccuracyTask::Questions(self.questions(Api::Chat)?)),
             TaskName::Command => {
                 let program = self.program(files).within("command")?;
-                Some(AccuracyTask::Command { program, metric: self.metric.clone(), groups_first: true })
+                Some(AccuracyTask::Command { program: program.into(), metric: self.metric.clone(), groups_first: true })
             }
             TaskName::Parity | TaskName::None => None,
         };

@@ -37,18 +37,25 @@ impl SpecFile {
 
     pub(super) fn check_kind(&self) -> Result<(), Problem> {
         let (kind, variants, has_constraints) = (self.kind, self.variants.len(), !self.constraints.is_empty());
-        let takes_ideas = self.stay_open || self.advisor().is_ok_and(|advisor| advisor.is_some());
+        let takes_ideas =
+            self.stay_open || self.optimiser.is_some() || self.advisor().is_ok_and(|advisor| advisor.is_some());
+        if self.optimiser.as_ref().is_some_and(|optimiser| optimiser.command.is_some()) {
+            bail_at!(
+                "optimiser",
+                "it runs on the machine that submits the spec; use `warmlap tune` or `warmlap submit`"
+            );
+        }
         match kind {
             Kind::Tune => Ok(()),
             _ if takes_ideas => {
-                bail!("`{kind}` takes no further ideas; remove `advisor` and `stay_open`, or run `tune`")
+                bail!("`{kind}` takes no further ideas; remove `advisor`, `optimiser` and `stay_open`, or run `tune`")
             }
-            Kind::Sweep if self.capacity.is_some() => {
-                bail_at!("capacity", "`sweep` sizes no fleet; remove it, or run `tune`")
+            Kind::Sweep | Kind::Bisect if self.capacity.is_some() => {
+                bail_at!("capacity", "`{kind}` sizes no fleet; remove it, or run `tune`")
             }
             // One spec serves both commands, and the profile is of its baseline.
             Kind::Profile => Ok(()),
-            _ if self.profile => bail_at!("profile", "`{kind}` does not profile; run `warmlap profile`"),
+            _ if self.profile == Some(true) => bail_at!("profile", "`{kind}` does not profile; run `warmlap profile`"),
             _ if !self.space.is_empty() => bail_at!("space", "`{kind}` does not search; remove it, or run `tune`"),
             _ if has_constraints => {
                 bail_at!("constraints", "`{kind}` does not search; remove them, or run `tune`")

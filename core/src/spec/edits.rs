@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::builds::read_patches;
 use super::commands::{check_image, literal_values, read_command, read_expectations, read_files};
 use super::file::{SpecFile, VariantFile};
 use super::slips::{VariableNames, check_quotes, check_quotes_in_env};
@@ -71,6 +72,8 @@ impl EditReader<'_> {
             files: read_files(&variant.files).within("files")?,
             mounts: variant.mounts.clone(),
             expect_log: read_expectations(variant.expect_log.as_ref()).within("expect_log")?,
+            patches: variant.patch.as_ref().map_or(Ok(Vec::new()), read_patches).within("patch")?,
+            kernels: variant.kernels.clone(),
             ..Edit::default()
         };
         if let Some(token) = edit.add.iter().chain(&edit.remove).find(|token| is_flag_and_value(token)) {

@@ -18,10 +18,10 @@ use super::text_or::{TextOr, Tokens};
 use super::workload::WorkloadFile;
 use crate::base::document::{Problem, Within};
 use crate::base::node::Placement;
-use crate::base::units::Count;
+use crate::base::units::{Count, Span};
 use crate::deployed::DeployFile;
 use crate::job::{Mode, Timeouts};
-use crate::launch::Readiness;
+use crate::launch::{Readiness, SourcePatch};
 use crate::measure::workload::Uploaded;
 use crate::measure::workload::traffic::{ReadingPlan, Survey};
 
@@ -58,6 +58,13 @@ pub struct SpecFile {
     pub mounts: Vec<String>,
     pub files: BTreeMap<String, TextOr<Uploaded>>,
     pub expect_log: Option<Tokens>,
+    pub build: BuildFile,
+    /// For `bisect`: the names of the builds, the oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub builds: Vec<String>,
+    /// For `watch`: the series that this build is added to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<TextOr<SeriesFile>>,
     pub gpus: Option<u32>,
     pub instances: Option<Count>,
     /// How many nodes one server of `command` spans.
@@ -86,8 +93,11 @@ pub struct SpecFile {
     pub advisor: Option<TextOr<AdvisorSettings>>,
     /// Wait for variants from outside until a budget ends.
     pub stay_open: bool,
-    /// Profile the baseline before the search.
-    pub profile: bool,
+    /// A program on the submitter's machine that writes variants.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub optimiser: Option<OptimiserFile>,
+    /// Profile the baseline before the search. It is on for an `optimiser`.
+    pub profile: Option<bool>,
     pub probe: Option<bool>,
     pub accuracy: AccuracyFile,
     pub measurement: Measuring,
@@ -117,6 +127,59 @@ pub struct PartFile {
     /// For each replica, where its flags do not say.
     pub gpus: Option<u32>,
     pub ready: Readiness,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct BuildFile {
+    /// What `{build}` stands for: a tag, a version or a commit.
+    pub name: Option<String>,
+    /// It fills `{build.dir}`, once for each content and node.
+    pub command: Option<Tokens>,
+    /// A folder that is uploaded. `{build.source}` is a copy of it.
+    pub source: Option<TextOr<Uploaded>>,
+    /// What `{files.NAME}` stands for in `command`.
+    pub files: BTreeMap<String, TextOr<Uploaded>>,
+    /// In place of `source`: the installed Python package that patches go over.
+    pub package: Option<String>,
+    /// Whether a patch is built in a copy of the build before it. By default it is.
+    pub incremental: Option<bool>,
+    pub timeout: Option<Span>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OtherBuild {
+    pub name: String,
+    /// If it is not the spec's.
+    #[serde(default)]
+    pub source: Option<TextOr<Uploaded>>,
+}
+
+/// One unified diff or a list of them, each as its path or its text.
+pub type Patches = TextOr<Vec<TextOr<SourcePatch>>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SeriesFile {
+    pub name: String,
+    /// The build to compare with, in place of the last confirmed level. The new build's own name starts a segment.
+    #[serde(default)]
+    pub against: Option<String>,
+}
+
+/// The CLI runs it, and sends the server this section without its keys.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct OptimiserFile {
+    /// `{task}` in it is the task's folder.
+    pub command: Option<Tokens>,
+    /// The folder of which it gets a copy, if not `build.source`.
+    pub source: Option<String>,
+    /// How often it is run at most.
+    pub tries: Option<u32>,
+    /// For one run.
+    pub timeout: Option<Span>,
 }
 
 /// A variant's own parts.
@@ -157,6 +220,11 @@ pub struct VariantFile {
     pub files: BTreeMap<String, TextOr<Uploaded>>,
     pub mounts: Vec<String>,
     pub expect_log: Option<Tokens>,
+    /// Another value of `{build}`.
+    pub build: Option<TextOr<OtherBuild>>,
+    pub patch: Option<Patches>,
+    /// Parts of the names of the profile's kernels that it means to speed up.
+    pub kernels: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -194,17 +262,22 @@ impl SpecFile {
 
     /// Each file that the spec names, with the path of its key.
     pub fn files_mut(&mut self) -> impl Iterator<Item = (String, &mut TextOr<Uploaded>)> {
-        let mut all = vec![(String::new(), &mut self.files)];
+        let mut all = vec![(String::new(), &mut self.files), ("build.".to_owned(), &mut self.build.files)];
+        let mut sources = Vec::from_iter(self.build.source.iter_mut().map(|it| ("build.source".to_owned(), it)));
         all.extend(self.parts.iter_mut().map(|(name, part)| (format!("parts.{name}."), &mut part.files)));
-        for (index, VariantFile { files, parts, layout, .. }) in self.variants.iter_mut().enumerate() {
+        for (index, VariantFile { files, parts, layout, build, .. }) in self.variants.iter_mut().enumerate() {
             let at = format!("variants.{index}.");
             all.extend(parts.iter_mut().map(|(name, part)| (format!("{at}parts.{name}."), &mut part.files)));
             let own = layout.iter_mut().flat_map(|layout| &mut layout.parts);
             all.extend(own.map(|(name, part)| (format!("{at}layout.parts.{name}."), &mut part.files)));
+            if let Some(TextOr::Structure(OtherBuild { source: Some(source), .. })) = build {
+                sources.push((format!("{at}build.source"), source));
+            }
             all.push((at, files));
         }
         all.into_iter()
             .flat_map(|(at, files)| files.iter_mut().map(move |(name, it)| (format!("{at}files.{name}"), it)))
+            .chain(sources)
     }
 
     /// Each engine that the spec names, with the path of its key.

@@ -67,6 +67,8 @@ pub enum Source {
     Advisor,
     /// Added to a running session through the API.
     Outside,
+    /// The same, by the spec's `optimiser`.
+    Optimiser,
 }
 
 impl Source {
@@ -75,8 +77,13 @@ impl Source {
         matches!(self, Self::Variant | Self::Space | Self::Outside)
     }
 
+    /// Whether it came through the API after the session had begun.
+    pub fn is_added(self) -> bool {
+        matches!(self, Self::Outside | Self::Optimiser)
+    }
+
     /// Whether someone asked for it by itself, so that it gets a boot of its own and a line in the report.
     pub fn is_listed(self) -> bool {
-        matches!(self, Self::Variant | Self::Advisor | Self::Outside)
+        matches!(self, Self::Variant | Self::Advisor) || self.is_added()
     }
 }

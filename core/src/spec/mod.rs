@@ -4,6 +4,7 @@
 //! [`Spec`] that everything else reads.
 
 mod accuracy;
+mod builds;
 mod capacity;
 mod checks;
 mod commands;
@@ -21,6 +22,7 @@ pub mod recipe;
 mod resolve;
 mod resolved;
 mod schema;
+pub mod series;
 mod setting_names;
 mod settings;
 mod size;
@@ -30,12 +32,14 @@ mod stored;
 mod text_or;
 mod traffic;
 mod variants;
+mod watch;
 mod workload;
 
 pub use accuracy::AccuracyFile;
+pub use builds::MOST_BUILDS;
 pub use capacity::CapacityGoal;
 pub use constraint::Constraint;
-pub use file::{SpecFile, VariantFile};
+pub use file::{BuildFile, OptimiserFile, SeriesFile, SpecFile, VariantFile};
 pub use gpus::{USUAL_NODE_GPUS, check_total};
 pub use guard::Guard;
 pub use idea::{BASELINE, Idea, Source};

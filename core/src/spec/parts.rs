@@ -33,6 +33,11 @@ type ReadPart = (Part, Engine, Vec<String>, Vec<String>);
 
 impl SpecFile {
     pub(super) fn baseline(&self, catalog: &Catalog) -> Result<Described, Problem> {
+        let mut described = self.without_build(catalog)?;
+        self.build.attach(&mut described.deployment).map(|()| described)
+    }
+
+    pub(super) fn without_build(&self, catalog: &Catalog) -> Result<Described, Problem> {
         if let Some(from) = self.provenance()? {
             let services = from.read(catalog).and_then(|it| it.into_parts(catalog));
             return self.read_services(services.within("from")?, catalog);

@@ -22,6 +22,9 @@ pub struct Recipe {
     pub key: Key,
     /// The digest of the launch that the gains are against.
     pub baseline: DeploymentId,
+    /// The objective's value for the best launch. Only for people: no session is judged against it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_score: Option<f64>,
     /// Wins first, then the best trials.
     pub findings: Vec<Finding>,
     /// Where the baseline's GPU time went, if it was profiled.

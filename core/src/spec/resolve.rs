@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use itertools::Itertools;
 use serde_json::json;
 
+use super::builds::check_placeholders;
 use super::capacity::CapacityGoal;
 use super::commands::check_secrets;
 use super::drop_in::DropIn;
 use super::file::SpecFile;
 use super::gpus::{check_total, wider_than_a_node};
 use super::parts::Described;
+use super::series::WatchedBuild;
 use super::settings::{Kind, SweepLevels};
 use super::stored::{Additions, StoredSpec, Terms};
 use super::text_or::TextOr;
@@ -37,6 +39,27 @@ impl StoredSpec {
 
 impl SpecFile {
     pub fn resolve(&self, catalog: &Catalog, surveys: &Surveys) -> Result<StoredSpec, Problem> {
+        self.resolve_after(&[], catalog, surveys)
+    }
+
+    /// `past` has the builds of its series so far, the oldest first.
+    pub fn resolve_after(
+        &self,
+        past: &[WatchedBuild],
+        catalog: &Catalog,
+        surveys: &Surveys,
+    ) -> Result<StoredSpec, Problem> {
+        if self.kind == Kind::Bisect || !self.builds.is_empty() {
+            ensure!(self.series.is_none(), "`bisect` adds nothing to a series; remove `series`");
+            return self.with_listed_builds()?.resolve_as_written(catalog, surveys);
+        }
+        match self.series() {
+            Some(series) => self.resolve_in_series(series, past, (catalog, surveys)),
+            None => self.resolve_as_written(catalog, surveys),
+        }
+    }
+
+    pub(super) fn resolve_as_written(&self, catalog: &Catalog, surveys: &Surveys) -> Result<StoredSpec, Problem> {
         self.check_ranges()?;
         self.check_kind()?;
         let catalog = &self.with_own_engines(catalog)?;
@@ -50,6 +73,7 @@ impl SpecFile {
             (None, true) => ["command", "instances"],
             (None, false) => ["parts", "gpus"],
         };
+        check_placeholders(baseline).within(of_command)?;
         let mut of_command =
             dialect.check_spans(baseline).and(dialect.lint_whole(baseline, facts)).within(of_command)?;
         check_total(dialect, baseline, self.gpus).within(of_size)?;
@@ -61,7 +85,7 @@ impl SpecFile {
         of_command.extend(wider_than_a_node(dialect, baseline).filter(|_| self.gpus != Some(0)));
         let mut listed =
             Additions { ideas: Vec::new(), secrets, warnings: of_command.into_iter().map(Warning::from).collect() };
-        Reader { dialect, catalog, facts, baseline, file: self, earlier: &[] }.read(&mut listed)?;
+        Reader { dialect, catalog, facts, baseline, file: self, earlier: &[], is_later: false }.read(&mut listed)?;
         listed.secrets = listed.secrets.iter().chain(&self.secrets).cloned().sorted().dedup().collect();
         check_secrets(&listed.secrets).within("secrets")?;
 
@@ -73,7 +97,7 @@ impl SpecFile {
         }
         let has_ideas = !listed.ideas.is_empty()
             || terms.playbook && baseline.parts().any(|part| !dialect.of(part).engine.playbook.is_empty());
-        if self.kind == Kind::Tune && !self.stay_open && self.advisor.is_none() && !has_ideas {
+        if self.kind == Kind::Tune && !terms.stay_open && self.advisor.is_none() && !has_ideas {
             let text = "the spec has nothing to try; add `variants` or a `space`".to_owned();
             listed.warnings.push(Warning { text, doubt: Some(Doubt::NoIdeas) });
         }
@@ -120,7 +144,8 @@ impl SpecFile {
         let slo = self.workload.slo_with(&self.objective.slo);
         self.capacity.iter().try_for_each(|goal| goal.check(&slo)).within("capacity")?;
         let requests = self.workload.requests.map(|count| count.0);
-        let (is_search, profile) = (self.kind == Kind::Tune, self.profile || self.kind == Kind::Profile);
+        let (is_search, has_optimiser) = (self.kind == Kind::Tune, self.optimiser.is_some());
+        let profile = self.profile.unwrap_or(has_optimiser && engine.profiler.is_some()) || self.kind == Kind::Profile;
         if profile && engine.profiler.is_none() {
             bail_at!("engine", "warmlap knows no profiler of {}; vLLM, SGLang and ATOM have one", engine.name);
         }
@@ -133,12 +158,16 @@ impl SpecFile {
             other_engines: self.other_engines(&engine, engines, catalog),
             sweep: self.sweep(&workload).within("sweep")?,
             advisor: self.advisor().within("advisor")?,
-            playbook: is_search && self.playbook.unwrap_or(self.variants.is_empty() && self.space.is_empty()),
+            playbook: is_search
+                && self.playbook.unwrap_or(self.variants.is_empty() && self.space.is_empty() && !has_optimiser),
             uses_recipes: is_search && self.recipes.unwrap_or(true),
             probe: self.probe.unwrap_or(true),
             seed: self.seed.unwrap_or(1),
             gpus: self.gpus,
-            stay_open: self.stay_open,
+            stay_open: self.stay_open || has_optimiser && is_search,
+            build: self.build.name.clone(),
+            watching: None,
+            has_optimiser,
             priority: self.priority,
             timeouts: self.timeouts,
             constraints: self.constraints.clone(),
@@ -185,7 +214,7 @@ impl SpecFile {
                 ensure!(self.kind != Kind::Sweep, "there is nothing to sweep; {fix}");
                 return Ok(None);
             }
-            None if matches!(self.kind, Kind::Compare | Kind::Profile) => return Ok(None),
+            None if matches!(self.kind, Kind::Compare | Kind::Profile | Kind::Bisect) => return Ok(None),
             None => usual,
             Some(TextOr::Text(text)) if text.eq_ignore_ascii_case("true") => usual,
             Some(TextOr::Text(text)) => bail!("expected false or {{concurrency: [1, 8, 64]}}, but found `{text}`"),

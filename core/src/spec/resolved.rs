@@ -69,6 +69,10 @@ impl Spec {
         match amendment {
             Amendment::Budget(budget) => self.budget = budget,
             Amendment::Priority(priority) => self.terms.priority = priority,
+            Amendment::Closed(trouble) => {
+                self.terms.stay_open = false;
+                self.warnings.extend(trouble.map(Warning::from));
+            }
             Amendment::Recipes(recipes) => self.recipes = Some(recipes),
             Amendment::Variant(added) => {
                 self.secret_values.take();
@@ -118,7 +122,7 @@ impl Spec {
 
     /// Every blob that a job of this spec may ask for.
     pub fn blobs(&self) -> BTreeSet<Digest> {
-        let own = self.baseline.launches().flat_map(|launch| launch.files.values());
+        let own = self.baseline.launches().flat_map(Launch::all_files);
         let files = own.chain(self.ideas.iter().flat_map(|idea| idea.edit.all_files()));
         let data = self.workload.uploads().chain(self.accuracy.task.iter().flat_map(AccuracyTask::uploads));
         files.filter(|file| matches!(file, File::Bundle { .. })).map(File::digest).chain(data.cloned()).collect()

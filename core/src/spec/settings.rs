@@ -19,6 +19,8 @@ pub enum Kind {
     Sweep,
     /// One untimed job under the engine's profiler.
     Profile,
+    /// The search for the first bad one of `builds`.
+    Bisect,
 }
 
 impl Kind {

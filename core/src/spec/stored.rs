@@ -10,6 +10,7 @@ use super::drop_in::DropIn;
 use super::idea::Idea;
 use super::objective::Objective;
 use super::recipe::Recipe;
+use super::series::Watching;
 use super::settings::{AdvisorSettings, Budget, Kind, Measuring, SweepLevels, Validating};
 use crate::base::node::Placement;
 use crate::deployed::Provenance;
@@ -73,6 +74,14 @@ pub struct Terms {
     pub sweep: Option<SweepLevels>,
     pub labels: BTreeMap<String, String>,
     pub seed: u64,
+    /// What `{build}` stands for in the baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watching: Option<Box<Watching>>,
+    /// Whether its submitter runs an optimiser, from which its later variants come.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_optimiser: bool,
 }
 
 impl Terms {
@@ -104,6 +113,8 @@ pub enum Amendment {
     Budget(Budget),
     Priority(i32),
     Variant(Additions),
+    /// No more variants are to come, so it waits for none. With what went wrong, if that is why.
+    Closed(Option<String>),
     /// A session carries its recipes with it, so that later ones cannot change its history.
     Recipes(Vec<Recipe>),
 }

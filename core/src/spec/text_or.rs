@@ -1,5 +1,6 @@
 //! A key that takes either one value or a whole section.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -9,6 +10,7 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use crate::base::digest::Digest;
+use crate::base::{inherited, shell};
 use crate::launch::FILE_START;
 use crate::measure::workload::Uploaded;
 
@@ -49,6 +51,18 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
 
         // A document gives any scalar as text here, and anything else as what it is.
         deserializer.deserialize_str(Either(PhantomData))
+    }
+}
+
+impl Tokens {
+    /// Those of a program that is no engine, with the variables before them.
+    pub fn words(&self) -> Result<(Vec<String>, BTreeMap<String, String>), String> {
+        match self {
+            Self::Text(line) => shell::parse_command(line, &BTreeMap::new()).map(|command| command.texts()),
+            Self::Structure(words) => {
+                Ok((words.iter().map(|word| inherited::literal(word)).collect(), BTreeMap::new()))
+            }
+        }
     }
 }
 

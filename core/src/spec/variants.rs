@@ -2,10 +2,11 @@
 
 use itertools::Itertools;
 
+use super::builds::check_placeholders;
 use super::checks::{NAME_RULE, is_name};
 use super::commands::check_secrets;
 use super::edits::EditReader;
-use super::file::{LayoutFile, SpecFile, VariantFile};
+use super::file::{BuildFile, LayoutFile, SpecFile, VariantFile};
 use super::gpus::check_total;
 use super::idea::{BASELINE, Idea, Position, Source};
 use super::settings::Kind;
@@ -16,7 +17,7 @@ use crate::base::document::{Problem, Within};
 use crate::base::text;
 use crate::job::IdeaId;
 use crate::launch::engine::Catalog;
-use crate::launch::{Deployment, Dialect, Edit, Facts, Secrets, Warning};
+use crate::launch::{BUILD_NAME, Deployment, Dialect, Edit, Facts, Secrets, Warning};
 
 const MOST_IDEAS: usize = 1000;
 const MOST_KNOBS: usize = 64;
@@ -29,6 +30,8 @@ pub struct Reader<'a> {
     pub file: &'a SpecFile,
     /// The ideas that the session has already.
     pub earlier: &'a [Idea],
+    /// Whether the session has begun, so that `file` has only what a variant needs of it.
+    pub is_later: bool,
 }
 
 /// What is kept from one idea to the next.
@@ -46,9 +49,11 @@ pub fn read_later_variant(
     variant: &VariantFile,
 ) -> Result<Additions, Problem> {
     ensure!(earlier.len() < MOST_IDEAS, "a session holds at most {MOST_IDEAS} ideas; submit another");
-    let file = &SpecFile { secrets: secrets.to_vec(), gpus: terms.gpus, ..SpecFile::default() };
+    let build = BuildFile { name: terms.build.clone(), ..BuildFile::default() };
+    let file = &SpecFile { secrets: secrets.to_vec(), gpus: terms.gpus, build, ..SpecFile::default() };
     let (dialect, facts) = (terms.dialect(), terms.workload.facts());
-    let reader = Reader { dialect, catalog: Catalog::built_in(), facts, baseline: parent, file, earlier };
+    let reader =
+        Reader { dialect, catalog: Catalog::built_in(), facts, baseline: parent, file, earlier, is_later: true };
     let mut added = Additions::default();
     let (name, edit) = reader.variant(variant, &mut added.secrets)?;
     reader.admit(name, edit, None, &mut added, &mut reader.so_far(1)?)?;
@@ -103,23 +108,40 @@ impl Reader<'_> {
     }
 
     fn variant(&self, variant: &VariantFile, secrets: &mut Vec<String>) -> Result<(String, Edit), Problem> {
-        let layout = variant.layout.as_ref().map(|layout| self.layout(layout, secrets)).transpose().within("layout")?;
+        let build = variant.build.as_ref().map_or(self.file.build.clone(), |other| self.file.build.other(other));
+        let mut layout = match (&variant.layout, &variant.build) {
+            (_, Some(_)) if self.is_later => {
+                bail_at!("build", "a running session takes no other build; list it in a new spec")
+            }
+            (Some(layout), _) => Some(self.layout(layout, secrets).within("layout")?),
+            (None, Some(_)) => Some(self.file.without_build(self.catalog)?.deployment),
+            (None, None) => None,
+        };
+        layout.iter_mut().try_for_each(|layout| build.attach(layout))?;
+        if variant.patch.is_some() && variant.part.is_some() {
+            bail_at!("patch", "a patch reaches every part that runs the build; put this part's changes under `parts`");
+        }
         let reader = self.edits(layout.as_ref().unwrap_or(self.baseline));
         let mut edit = reader.at(variant.part.as_deref()).within("part")?.of_variant(variant, secrets)?;
         edit.part.clone_from(&variant.part);
         for (name, change) in &variant.parts {
-            let VariantFile { name: None, parent: None, part: None, layout: None, .. } = change else {
+            let VariantFile { name: None, parent: None, part: None, layout: None, build: None, patch: None, .. } =
+                change
+            else {
                 bail_at!(&format!("parts.{name}"), "give only what changes in this part");
             };
             ensure!(change.parts.is_empty(), "`parts` cannot hold `parts`; list each part beside the others");
             let own = reader.at(Some(name)).map_err(Problem::new).and_then(|it| it.of_variant(change, secrets));
             edit.others.push(Edit { part: Some(name.clone()), ..own.within(name).within("parts")? });
         }
-        edit.layout = layout.map(Box::new);
+        let mut edit = edit.for_build(build.name.as_deref());
+        (edit.layout, edit.build) = (layout.map(Box::new), build.name.filter(|_| variant.build.is_some()));
         let name = match &variant.name {
             Some(name) if !is_name(name) => return Err(Problem::at("name", NAME_RULE)),
             Some(name) => name.clone(),
-            None if edit.summary().is_empty() => bail!("this variant is empty; give it `add`, `remove` or `env`"),
+            None if edit.summary().is_empty() => {
+                bail!("this variant is empty; give it `add`, `remove`, `env` or `patch`")
+            }
             None => one_line(&edit.summary()),
         };
         Ok((name, edit))
@@ -173,6 +195,7 @@ impl Reader<'_> {
         size::of_edit(&edit)?;
         let (deployment, doubts) = dialect.with_edit(&edit, original.clone())?;
         deployment.check_size()?;
+        check_placeholders(&deployment)?;
         total.add_idea(&edit, &deployment)?;
         let name = self.public_name(&name, &deployment, listed, baseline_keys)?;
         if let Some(fake) = dialect.new_speed_fake(original, &deployment) {
@@ -185,7 +208,15 @@ impl Reader<'_> {
         if place.is_none() {
             // A value of the space that is too large alone may fit beside another knob's.
             dialect.check_spans(&deployment).and_then(|()| check_total(dialect, &deployment, self.file.gpus))?;
-            if dialect.id(&deployment) == dialect.id(self.baseline) && doubts.is_empty() {
+            let is_same = dialect.id(&deployment) == dialect.id(self.baseline);
+            ensure!(
+                !is_same || self.file.kind != Kind::Bisect,
+                "every build would start the same server; write {BUILD_NAME} where the command, the image or `env` names it"
+            );
+            warnings.extend(
+                edit.patches.iter().filter_map(|it| Some(format!("{} cannot apply: {}", it.name(), it.flaw()?).into())),
+            );
+            if is_same && doubts.is_empty() && (edit.build.is_none() || edit.build != self.file.build.name) {
                 let outcome =
                     if self.file.kind == Kind::Tune { "it will not be booted" } else { "any difference is noise" };
                 warnings.push(format!("it means the same as the baseline, so {outcome}").into());

@@ -7,9 +7,9 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use warmlap_core::history::{Outcome, Verdict};
 use warmlap_core::report::Report;
 
-use crate::safety;
 use crate::verdict::{verdict_name, verdict_sentences};
 use crate::words::{labelled, simulated};
+use crate::{builds, safety};
 
 fn with_message(mut status: TestCaseStatus, message: &str) -> TestCaseStatus {
     status.set_message(message);
@@ -35,6 +35,7 @@ pub fn report(report: &Report, failed_condition: Option<&str>) -> anyhow::Result
     add("session", if is_orderly { success() } else { with_message(error, &stop) }, &stop);
 
     let verdict = format!("{}: {}", verdict_name(report), verdict_sentences(report).join("; "));
+    let verdict = builds::finding(report).map_or(verdict, |lines| lines.join("; "));
     let status = match (failed_condition, report.verdict) {
         (Some(condition), _) => with_message(failure, &format!("--fail-on {condition} holds; {verdict}")),
         (_, Some(Verdict::Flagged)) => with_message(failure, &verdict),

@@ -10,7 +10,7 @@ use warmlap_core::spec::Kind;
 
 use crate::verdict::{verdict_name, verdict_sentences};
 use crate::words::{self, figure, interval, of_pair, or_blank};
-use crate::{capacity, safety, traffic};
+use crate::{builds, capacity, safety, traffic};
 
 const LONGEST_CELL: usize = 600;
 const LONGEST_BLOCK: usize = 8000;
@@ -81,11 +81,15 @@ pub fn findings(report: &Report) -> Vec<[String; 2]> {
     let report = &report.published();
     let role = if report.verdict == Some(Verdict::ValidatedWin) { "Winning change" } else { "Candidate" };
     let cell = |lines: Vec<String>| lines.iter().map(|line| text(line)).join("<br>");
+    if let Some(lines) = builds::finding(report) {
+        return vec![["Result".to_owned(), format!("**{}**<br>{}", text(&lines[0]), cell(lines[1..].to_vec()))]];
+    }
     let found = [
         ("Capacity", Some(cell(capacity::details(report))).filter(|cell| !cell.is_empty())),
         ("Verdict", Some(format!("**{}**", verdict_name(report)))),
         ("Gain", gain(report)),
         ("Accuracy", Some(accuracy(report))),
+        ("Earlier", Some(cell(builds::earlier(report))).filter(|cell| !cell.is_empty())),
     ];
     let grounds = safety::rows(report).into_iter().map(|(label, lines)| (label, Some(cell(lines))));
     let ending = [
@@ -98,11 +102,16 @@ pub fn findings(report: &Report) -> Vec<[String; 2]> {
 /// What follows that table, the most important first.
 pub fn evidence(report: &Report) -> Vec<String> {
     let (report, mut sections) = (&report.published(), Vec::new());
-    if report.kind.has_verdict() {
+    let bisected = builds::bisected(report).into_iter().map(|row| row.map(|cell| text(&cell))).collect_vec();
+    sections.extend((!bisected.is_empty()).then(|| table(["Build", "Boots", report.metric.name(), ""], bisected)));
+    if report.kind.has_verdict() && report.watch.is_none() {
         sections.push(format!("In short: {}.", verdict_sentences(report).iter().map(|it| text(it)).join("; ")));
     }
     if report.verdict == Some(Verdict::ValidatedWin) {
         sections.push(fenced("sh", &report.best.launch.listing()));
+    }
+    for patch in report.best.exact.launch.patches() {
+        sections.push(folded(&format!("The patch {}", text(patch.name())), &fenced("diff", patch.text.trim_end())));
     }
     if let Some(patch) = report.patch.as_ref().filter(|patch| !patch.diff.is_empty()) {
         sections.push(format!(

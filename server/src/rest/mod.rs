@@ -12,6 +12,7 @@ mod logs;
 mod operation;
 mod recipes;
 mod report;
+mod series;
 mod sessions;
 
 use std::sync::Arc;
@@ -25,7 +26,7 @@ use axum::{Json, Router};
 use opentelemetry::KeyValue;
 use serde_json::{Map, Value};
 use warmlap_core::api::Role::{Admin, Submit, View};
-use warmlap_core::api::{Blob, Caller, PriorityChange, Resumption, Session};
+use warmlap_core::api::{Blob, Caller, Closing, PriorityChange, Resumption, BuildSeries, Session};
 use warmlap_core::report::{Report, VariantStatus};
 use warmlap_core::spec::recipe::Cookbook;
 use warmlap_core::spec::{SpecFile, VariantFile};
@@ -82,6 +83,9 @@ fn operations() -> Vec<Operation> {
             .named("addVariant", "Add a variant to a session that has not ended")
             .takes::<VariantFile>()
             .gives::<201, VariantStatus>(),
+        route(POST, "/api/v1/sessions/{id}/close", Submit, sessions::close)
+            .named("close", "Say that no more variants will come, so that a session with `stay_open` can end")
+            .may_take::<Closing>(),
         route(GET, "/api/v1/sessions/{id}/variants/{name}", View, sessions::variant)
             .named("getVariant", "What has become of a variant, and its verdict"),
         route(GET, "/api/v1/sessions/{id}/jobs/{job}", View, sessions::job)
@@ -99,6 +103,11 @@ fn operations() -> Vec<Operation> {
             "compare",
             "Whether two sessions measured the same thing, and if so, how their best launches differ",
         ),
+        route(GET, "/api/v1/series", View, series::list).named("listSeries", "The latest build of each series"),
+        route(GET, "/api/v1/series/{name}", View, series::read)
+            .named("getSeries", "The builds of a series, the oldest first")
+            .gives::<200, BuildSeries>()
+            .also_gives(&["text/plain", "text/markdown"]),
         route(GET, "/api/v1/recipes", View, recipes::list)
             .named("listRecipes", "What finished sessions have taught, the newest first"),
         route(POST, "/api/v1/recipes", Submit, recipes::import)

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
-use warmlap_core::api::{Deleted, Page, PriorityChange, Resumption, Session};
+use warmlap_core::api::{Closing, Deleted, Page, PriorityChange, Resumption, Session};
 use warmlap_core::base::digest::Digest;
 use warmlap_core::base::document::{Document, Problem};
 use warmlap_core::history::History;
@@ -16,6 +16,7 @@ use warmlap_core::launch::engine::Catalog;
 use warmlap_core::measure::workload::traffic;
 use warmlap_core::plan::{Assumed, new_variant};
 use warmlap_core::report::{JobDetail, Preview, VariantStatus};
+use warmlap_core::spec::series::{Benchmark, Carried, WatchedBuild};
 use warmlap_core::spec::{Amendment, Source, Spec, SpecFile, StoredSpec, VariantFile};
 
 use super::error::{Answer, ApiError, Reply};
@@ -40,9 +41,23 @@ fn no_such_blob(digest: &Digest) -> String {
     format!("no blob has the digest {digest}; POST it to /api/v1/blobs first")
 }
 
+async fn read_spec(app: &Arc<App>, document: Document) -> Result<StoredSpec, ApiError> {
+    let (file, document) = spawn_blocking(move || (document.read::<SpecFile>(), document)).await?;
+    let (file, app) = (file?, app.clone());
+    let past = match file.series() {
+        Some(series) => app.store.series(&series.name).await?.builds,
+        None => Vec::new(),
+    };
+    Ok(spawn_blocking(move || resolve(&app, file, past).map_err(|problem| document.locate(problem))).await??)
+}
+
 /// Datasets that have been uploaded fill in the workload, just as the files do for the CLI.
-fn read_spec(app: &App, document: &Document) -> Result<StoredSpec, Problem> {
-    let mut file: SpecFile = document.read()?;
+fn resolve(app: &App, mut file: SpecFile, mut past: Vec<WatchedBuild>) -> Result<StoredSpec, Problem> {
+    // A build whose source has been pruned can be compared with nothing.
+    let is_gone = |it: &mut Benchmark| it.source.as_ref().is_some_and(|source| !app.data.blob(&source.digest).exists());
+    for Carried { benchmark, own, .. } in past.iter_mut().map(|build| &mut build.carried) {
+        drop([benchmark.take_if(is_gone), own.take_if(is_gone)]);
+    }
     let surveys = file.read_datasets(|dataset, reading| {
         let digest = dataset.uploaded()?.digest;
         let blob = std::fs::File::open(app.data.blob(&digest)).map_err(|_| no_such_blob(&digest))?;
@@ -50,12 +65,11 @@ fn read_spec(app: &App, document: &Document) -> Result<StoredSpec, Problem> {
             .map(|it| Some(it.survey))
             .map_err(|problem| problem.to_string())
     });
-    surveys.and_then(|surveys| file.resolve(Catalog::built_in(), &surveys)).map_err(|problem| document.locate(problem))
+    file.resolve_after(&past, Catalog::built_in(), &surveys?)
 }
 
 pub async fn submit(State(app): Shared, token: Bearer, headers: HeaderMap, body: DocumentBody) -> Reply {
-    let own = app.clone();
-    let spec = spawn_blocking(move || read_spec(&own, &body.0)).await??;
+    let spec = read_spec(&app, body.0).await?;
     admit(&app, spec, &token, &headers, None).await
 }
 
@@ -110,8 +124,8 @@ pub async fn job(InSession { app, id, .. }: InSession, Path((_, number)): Path<(
 }
 
 pub async fn check(State(app): Shared, DocumentBody(document): DocumentBody) -> Answer<Preview> {
-    let preview = |spec: StoredSpec| Preview::build(&spec.into(), &History::default(), Assumed::default());
-    Ok(Json(spawn_blocking(move || read_spec(&app, &document).map(preview)).await??))
+    let spec = read_spec(&app, document).await?;
+    Ok(Json(spawn_blocking(move || Preview::build(&spec.into(), &History::default(), Assumed::default())).await?))
 }
 
 pub async fn cancel(InSession { app, id, .. }: InSession, token: Bearer) -> Answer<Session> {
@@ -143,7 +157,8 @@ pub async fn add_variant(InSession { app, id, .. }: InSession, token: Bearer, bo
     ApiError::check_disk(&app)?;
     let variant: VariantFile = body.0.read()?;
     let add = |spec: &Spec, history: &History| {
-        let added = new_variant(spec, history, &variant, Source::Outside).map_err(|problem| body.0.locate(problem))?;
+        let source = if spec.has_optimiser { Source::Optimiser } else { Source::Outside };
+        let added = new_variant(spec, history, &variant, source).map_err(|problem| body.0.locate(problem))?;
         let mut amended = spec.clone();
         amended.amend(Amendment::Variant(added.clone()));
         check_blobs(&app, &amended).map(|()| added)
@@ -151,6 +166,11 @@ pub async fn add_variant(InSession { app, id, .. }: InSession, token: Bearer, bo
     let name = app.store.add_variant(id, &token, add).await?;
     driver::wake(&app, id);
     Ok((StatusCode::CREATED, status_of(&app, id, name).await?).into_response())
+}
+
+pub async fn close(InSession { app, id, .. }: InSession, token: Bearer, body: DocumentBody) -> Answer<Session> {
+    app.store.close(id, &token, body.0.read::<Closing>()?.warning).await?;
+    wake_and_view(&app, id).await
 }
 
 pub async fn variant(within: InSession, Path((_, name)): Path<(String, String)>) -> Answer<VariantStatus> {

@@ -8,6 +8,7 @@ use sqlx::{Result, SqliteConnection};
 use uuid::Uuid;
 use warmlap_core::api::{Action, BudgetChange, EventKind, Prospect, Summary};
 use warmlap_core::base::document::Problem;
+use warmlap_core::base::text::shorten;
 use warmlap_core::history::{History, Phase};
 use warmlap_core::plan::advisor::AdvisorQuestion;
 use warmlap_core::plan::{new_budget, new_priority};
@@ -142,6 +143,10 @@ impl Store {
         if session.is_finished {
             session.history.reopenings.push(session.history.attempts.len());
         }
+        // Its optimiser ended with it.
+        if session.is_finished && session.spec.has_optimiser {
+            self.amend(&mut transaction, &mut session, Amendment::Closed(None)).await?;
+        }
         self.amend(&mut transaction, &mut session, Amendment::Budget(budget)).await?;
         let query = sqlx::query(
             "UPDATE sessions SET is_paused = 0, cancellation = NULL, stop = NULL, finished_at = NULL, verdict = NULL,
@@ -186,6 +191,25 @@ impl Store {
         query.bind(Json(&session.history.consultations)).bind(id.to_string()).execute(&mut *transaction).await?;
         record(&mut transaction, id, EventKind::Advised, &session.mask(&text)).await?;
         transaction.commit().await
+    }
+
+    /// The session no longer waits for variants, and ends once it has judged those that it has.
+    pub(crate) async fn close(&self, id: Uuid, by: &Token, warning: Option<String>) -> Refusable<()> {
+        let mut transaction = self.begin().await?;
+        let mut session = self.read_session(&mut transaction, id).await?.ok_or(Refusal::NoSuchSession)?;
+        if session.spec.stay_open && session.stop.is_none() {
+            let warning = warning.map(|warning| shorten(&warning, 1000));
+            self.amend(&mut transaction, &mut session, Amendment::Closed(warning)).await?;
+            record(
+                &mut transaction,
+                id,
+                EventKind::Closed,
+                &format!("no more variants will come, says {}", by.owner()),
+            )
+            .await?;
+            audit(&mut transaction, Some(&by.id), "close", &id.to_string(), "").await?;
+        }
+        Ok(transaction.commit().await?)
     }
 
     /// Returns the name of the variant that `read` finds.

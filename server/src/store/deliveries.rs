@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use sqlx::SqliteConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
+use warmlap_core::spec::series::WatchedBuild;
 
 use super::database::{Store, now};
 use super::lists;
@@ -21,11 +22,31 @@ pub struct Delivery {
 pub(super) async fn owe(connection: &mut SqliteConnection, session: Uuid, webhooks: &[String]) -> sqlx::Result<()> {
     let Some(view) = lists::view_in(connection, session).await? else { return Ok(()) };
     let payload = json!({"type": "session.finished", "timestamp": view.finished_at, "data": view});
+    insert(connection, &format!("{session}-{}", view.revision), &view.id, payload, webhooks).await
+}
+
+/// Only for the first build that has a step or a breakage.
+pub(super) async fn owe_news(
+    connection: &mut SqliteConnection,
+    build: &WatchedBuild,
+    webhooks: &[String],
+) -> sqlx::Result<()> {
+    let payload = json!({"type": format!("series.{}", build.result), "timestamp": build.finished_at, "data": build});
+    let (id, webhooks) = (format!("{}-series", build.session), if build.is_news { webhooks } else { &[] });
+    insert(connection, &id, &build.session, payload, webhooks).await
+}
+
+async fn insert(
+    connection: &mut SqliteConnection,
+    id: &str,
+    session: &str,
+    payload: Value,
+    webhooks: &[String],
+) -> sqlx::Result<()> {
     let query = sqlx::query(
         "INSERT OR IGNORE INTO deliveries (webhook, id, session_id, payload, due_at) SELECT value, ?, ?, ?, 0 FROM json_each(?)",
     );
-    let query = query.bind(format!("{session}-{}", view.revision)).bind(session.to_string()).bind(Json(payload));
-    query.bind(Json(webhooks)).execute(connection).await.map(drop)
+    query.bind(id).bind(session).bind(Json(payload)).bind(Json(webhooks)).execute(connection).await.map(drop)
 }
 
 impl Store {
@@ -34,6 +55,14 @@ impl Store {
             "SELECT id, payload, tries FROM deliveries WHERE webhook = ? AND due_at <= ? ORDER BY due_at, id LIMIT 100",
         );
         query.bind(webhook).bind(now()).fetch_all(&self.readers).await
+    }
+
+    /// Whether each of its webhooks has been offered all that it is owed at least once.
+    pub async fn has_tried_deliveries(&self) -> sqlx::Result<bool> {
+        let query = sqlx::query_scalar(
+            "SELECT NOT EXISTS (SELECT 1 FROM deliveries WHERE due_at <= ? AND webhook IN (SELECT value FROM json_each(?)))",
+        );
+        query.bind(now()).bind(Json(&self.webhooks[..])).fetch_one(&self.readers).await
     }
 
     /// Without a wait, it is not tried again.

@@ -7,13 +7,21 @@ use warmlap_core::api::{EventKind, Summary};
 use warmlap_core::history::{Clocks, Stop, Verdict};
 use warmlap_core::spec::Spec;
 use warmlap_core::spec::recipe::Recipe;
+use warmlap_core::spec::series::WatchedBuild;
 
 use super::database::{Store, now, parse_id, record};
 use super::loaded::StoredSession;
-use super::{deliveries, recipes};
+use super::{deliveries, recipes, series};
 
 /// A session's clocks at one moment, and when it last moved on.
 pub type Reading = (Uuid, Clocks, i64);
+
+/// What is kept of a finished session beside its report.
+pub struct Findings {
+    pub summary: Summary,
+    pub recipe: Option<Recipe>,
+    pub watched: Option<WatchedBuild>,
+}
 
 impl Store {
     pub async fn spec(&self, id: Uuid) -> Result<Option<Spec>> {
@@ -100,8 +108,7 @@ impl Store {
         &self,
         session: &StoredSession,
         finished_at: i64,
-        summary: &Summary,
-        recipe: Option<&Recipe>,
+        Findings { summary, recipe, watched }: &Findings,
         json: &str,
     ) -> Result<()> {
         let (mut transaction, id) = (self.begin().await?, session.id.to_string());
@@ -119,6 +126,10 @@ impl Store {
             recipes::save(&mut transaction, recipe, true).await?;
         }
         deliveries::owe(&mut transaction, session.id, &self.webhooks).await?;
+        if let Some(build) = watched {
+            series::add(&mut transaction, build).await?;
+            deliveries::owe_news(&mut transaction, build, &self.webhooks).await?;
+        }
         transaction.commit().await
     }
 

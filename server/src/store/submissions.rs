@@ -91,6 +91,12 @@ impl Store {
             let fix = "ask them or an admin to run it again, or submit the spec with a key of your own";
             return Err(Refusal::Forbidden(format!("its spec holds a key that {} pasted; {fix}", session.owner)));
         }
+        if stored.terms.has_optimiser {
+            let fix = "its optimiser ran on the submitter's machine; submit the spec again from there";
+            return Err(Refusal::Conflict(format!("the session cannot be run again here, since {fix}")));
+        }
+        // Its series has moved on, so it becomes a plain comparison of the same two builds.
+        stored.terms.watching = None;
         // Running an old commit's check again must not cancel that of the latest.
         (stored.terms.supersede, stored.budget) = (None, session.spec.budget.clone());
         Ok(stored)

@@ -1,6 +1,7 @@
 //! Prints every figure about verdicts, the search and recipes in docs/benchmarks.md:
 //! `cargo run --release -p warmlap-sim --example figures -- --tables FOLDER`.
 
+mod builds;
 mod capacity;
 mod explanations;
 mod knowledge;
@@ -55,6 +56,9 @@ struct Options {
     /// Measure only how well fleets are sized
     #[arg(long)]
     capacity: bool,
+    /// Measure only `watch` and `bisect`
+    #[arg(long)]
+    builds: bool,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -66,6 +70,10 @@ fn main() -> anyhow::Result<()> {
     let tables = options.tables.as_deref().map(Table::all_in).transpose()?;
     if options.recipes {
         tables.iter().for_each(|tables| knowledge::print(tables, options.seeds));
+        return Ok(());
+    }
+    if options.builds {
+        builds::print(options.sessions);
         return Ok(());
     }
     if options.capacity {

@@ -1,6 +1,7 @@
 //! Drives the real planner through whole sessions in virtual time.
 
 mod boot;
+pub mod builds;
 pub mod cases;
 mod cluster;
 pub mod effects;

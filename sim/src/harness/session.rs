@@ -45,7 +45,10 @@ impl Session {
     }
 
     pub fn of(document: &Document) -> Self {
-        let spec = Spec::from_document(document, Catalog::built_in()).expect("the spec is valid");
+        Self::with_spec(Spec::from_document(document, Catalog::built_in()).expect("the spec is valid"))
+    }
+
+    pub fn with_spec(spec: Spec) -> Self {
         let (nodes, probe, model, shares, history, running) = Default::default();
         Self { spec, nodes, probe, model, shares, history, running }.on_nodes(1)
     }

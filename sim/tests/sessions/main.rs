@@ -1,5 +1,6 @@
 //! Whole sessions through the real planner, in virtual time.
 
+mod builds;
 mod capacity;
 mod disorder;
 mod explanations;

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::{mean, standard_deviation};
+use super::{interval, mean, standard_deviation};
 
 pub const FEWEST_PAIRS: usize = 2;
 pub const MOST_PAIRS: usize = 6;
@@ -27,6 +27,10 @@ const LOOKS_EXPONENT: f64 = 0.7;
 /// One-sided, so that a single look gives the ordinary 95% interval.
 const LEVEL_OF_ONE_LOOK: f64 = 0.025;
 
+/// With a bar, on either side. A month of unchanged builds then has a false regression less than one time in twenty.
+const LEVEL_OF_AN_ALARM: f64 = 0.0004;
+const MOST_PAIRS_FOR_AN_ALARM: usize = 12;
+
 /// Fixed before the first pair, and stored with every pair.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Design {
@@ -36,6 +40,9 @@ pub struct Design {
     pub error_share: f64,
     /// Whether a loss is as much worth proving as a gain.
     pub is_two_sided: bool,
+    /// For a test that is repeated with every build: it ends as soon as the mean is nearer to zero than this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bar: Option<f64>,
 }
 
 /// A mean log-gain and its interval, which is widened to allow for the repeated looks.
@@ -58,6 +65,23 @@ pub enum Conclusion {
 }
 
 impl Design {
+    /// One-sided, with the whole error budget.
+    pub const USUAL: Self = Self { fixed_pairs: None, error_share: 1.0, is_two_sided: false, bar: None };
+
+    pub fn most_pairs(&self) -> usize {
+        self.fixed_pairs.unwrap_or(if self.bar.is_some() { MOST_PAIRS_FOR_AN_ALARM } else { MOST_PAIRS })
+    }
+
+    /// The bar only ever ends a test early, so one that is off costs boots or power, and raises no false alarm.
+    fn raise_alarm(&self, bar: f64, log_gains: &[f64], worthwhile: impl Fn(f64) -> bool) -> Option<Conclusion> {
+        match (mean(log_gains)?, interval(log_gains, LEVEL_OF_AN_ALARM)) {
+            (gain, _) if gain.abs() < bar || !worthwhile(gain.abs()) => Some(Conclusion::Inconclusive),
+            (_, Some([low, _])) if low > 0.0 => Some(Conclusion::Win),
+            (_, Some([_, high])) if high < 0.0 => Some(Conclusion::Regression),
+            _ => (log_gains.len() >= self.most_pairs()).then_some(Conclusion::Inconclusive),
+        }
+    }
+
     pub fn estimate(&self, log_gains: &[f64]) -> Option<Estimate> {
         let (gain, spread) = (mean(log_gains)?, standard_deviation(log_gains)?);
         let pairs = log_gains.len() as f64;
@@ -84,7 +108,9 @@ impl Design {
     /// A win or a regression must be significant, and its size must be `worthwhile`.
     pub fn conclude(&self, log_gains: &[f64], worthwhile: impl Fn(f64) -> bool) -> Option<Conclusion> {
         let pairs = log_gains.len();
-        if self.fixed_pairs.is_some_and(|fixed| pairs < fixed) {
+        if let Some(bar) = self.bar {
+            return self.raise_alarm(bar, log_gains, worthwhile);
+        } else if self.fixed_pairs.is_some_and(|fixed| pairs < fixed) {
             return None;
         }
         let Estimate { gain, low, high, .. } = self.estimate(log_gains)?;
@@ -108,8 +134,6 @@ mod tests {
 
     use super::*;
 
-    const WHOLE: Design = Design { fixed_pairs: None, error_share: 1.0, is_two_sided: false };
-
     /// The shares of validations that win, and whose interval covers the truth.
     fn simulate(true_gain: f64, boot_noise: f64) -> (f64, f64) {
         const RUNS: u32 = 3000;
@@ -120,11 +144,11 @@ mod tests {
             let mut gains = Vec::new();
             let conclusion = loop {
                 gains.push(pair.inverse_cdf(rng.random_range(1e-9..1.0)));
-                if let Some(conclusion) = WHOLE.conclude(&gains, |gain| gain >= 0.005) {
+                if let Some(conclusion) = Design::USUAL.conclude(&gains, |gain| gain >= 0.005) {
                     break conclusion;
                 }
             };
-            let estimate = WHOLE.estimate(&gains).unwrap();
+            let estimate = Design::USUAL.estimate(&gains).unwrap();
             wins += u32::from(conclusion == Conclusion::Win);
             covered += u32::from((estimate.low..=estimate.high).contains(&true_gain));
         }
@@ -147,7 +171,7 @@ mod tests {
 
     #[test]
     fn one_look_gives_the_textbook_interval() {
-        let design = Design { fixed_pairs: Some(3), ..WHOLE };
+        let design = Design { fixed_pairs: Some(3), ..Design::USUAL };
         assert_eq!(design.conclude(&[0.5, 0.5001], |_| true), None);
         let estimate = design.estimate(&[0.1, 0.2, 0.3]).unwrap();
         assert!((estimate.high - 0.2 - 4.3027 * 0.1 / 3_f64.sqrt()).abs() < 1e-4);

@@ -36,7 +36,7 @@ pub enum AccuracyTask {
     #[serde(rename = "gsm8k")]
     Questions(Questions),
     Command {
-        program: Launch,
+        program: Box<Launch>,
         /// Which of its scores is the gate; by default the first.
         metric: Option<String>,
         /// Whether a group's score comes before those of its tasks. A session keeps the order that its baseline had.

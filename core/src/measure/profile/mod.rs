@@ -3,7 +3,7 @@
 mod summary;
 mod trace;
 
-pub use summary::{Kernel, Profile, Share};
+pub use summary::{Kernel, Profile, Share, most_log_gain};
 pub use trace::Tally;
 
 /// Stands for the folder in which an engine is to write its traces.

@@ -40,3 +40,17 @@ pub struct Kernel {
     /// The input shapes that took it the most time. A kernel that is replayed from a graph has none.
     pub shapes: Vec<String>,
 }
+
+/// The log-gain if this share of the GPUs' time fell to nothing.
+pub fn most_log_gain(share_pct: f64) -> f64 {
+    -(-share_pct.min(99.9) / 100.0).ln_1p()
+}
+
+impl Kernel {
+    /// Its function's own name, without a type, a namespace or arguments.
+    pub fn function(&self) -> &str {
+        let name = self.name.split_once("(anonymous namespace)::").map_or(&*self.name, |(_, name)| name);
+        let head = name.split(['<', '(']).next().unwrap_or(name);
+        head.trim_end().rsplit([' ', ':']).next().unwrap_or(head)
+    }
+}

@@ -122,6 +122,19 @@ pub struct Uploaded {
     pub path: String,
 }
 
+/// An upload is the same wherever it came from.
+pub fn without_paths(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let is_upload = fields.contains_key("digest");
+            let kept = fields.into_iter().filter(|(key, _)| !is_upload || key != "path");
+            kept.map(|(key, field)| (key, without_paths(field))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_paths).collect(),
+        other => other,
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Api {

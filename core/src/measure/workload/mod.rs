@@ -11,7 +11,7 @@ pub mod traffic;
 mod words;
 
 pub use description::{
-    Api, Arrivals, Class, Lengths, Pace, Prefix, Text, TimeUnit, Traffic, Turns, Uploaded, Workload,
+    Api, Arrivals, Class, Lengths, Pace, Prefix, Text, TimeUnit, Traffic, Turns, Uploaded, Workload, without_paths,
 };
 pub use lineup::Slot;
 pub use prose::Prose;

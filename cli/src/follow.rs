@@ -5,14 +5,33 @@ use std::time::{Duration, Instant};
 use warmlap_core::api::Status;
 use warmlap_core::report::Report;
 
-use crate::client::Client;
+use crate::client::{Client, is_passing_outage, patiently};
+use crate::optimiser::Optimiser;
 use crate::render::Progress;
 
-/// Long enough for a server to be restarted or upgraded.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
-
-pub fn is_passing_outage(error: &anyhow::Error, heard_at: Instant) -> bool {
-    error.is::<reqwest::Error>() && heard_at.elapsed() < LONGEST_OUTAGE
+/// The optimiser is stopped if the session ends first, as when its budget does.
+pub async fn with_optimiser(
+    client: &Client,
+    id: &str,
+    optimiser: Option<&Optimiser>,
+    progress: &mut Progress,
+) -> anyhow::Result<Report> {
+    let notes = progress.notes();
+    let optimising = async {
+        if let Some(optimiser) = optimiser {
+            let trouble = optimiser
+                .work_for(client, id, notes)
+                .await
+                .err()
+                .map(|error| format!("the optimiser stopped: {error:#}"));
+            patiently(|| client.close(id, trouble.clone())).await?;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        report = until_finished(client, id, progress) => report,
+        failure = optimising => failure,
+    }
 }
 
 pub async fn until_finished(client: &Client, id: &str, progress: &mut Progress) -> anyhow::Result<Report> {
