@@ -2,8 +2,8 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import axe from 'axe-core';
 
+import { faults } from './axe.js';
 import { hasFocus, press, region, shows, showsAll } from './browser.js';
 import { eventually, spec, waitingSpec, winningSpec } from './lab.js';
 import { suite } from './suite.js';
@@ -18,20 +18,6 @@ const { lab, open, openAs } = suite(async () => {
 });
 
 const jobOf = (name) => won.variants.find((variant) => variant.name === name).job;
-
-/** The serious and critical faults, in light and in dark. Only contrast can differ between those. */
-async function faults(page, what) {
-  if (!(await page.evaluate(() => 'axe' in window))) await page.evaluate(axe.source);
-  const found = [];
-  for (const [colorScheme, runOnly] of [['light', undefined], ['dark', ['color-contrast', 'link-in-text-block']]]) {
-    await page.emulateMedia({ colorScheme });
-    const { violations, passes } = await page.evaluate((options) => window.axe.run(options), { runOnly, preload: false, resultTypes: ['violations'] });
-    assert.ok(passes.length > 0, what);
-    found.push(...violations.filter(({ impact }) => ['serious', 'critical'].includes(impact))
-      .map(({ id, nodes }) => `${what}, ${colorScheme}: ${id} in ${nodes[0].html.slice(0, 100)}: ${nodes[0].failureSummary}`));
-  }
-  return found;
-}
 
 test('no page has a serious fault', async (t) => {
   const running = await lab.submit(spec('running', { command: [...spec().command, '--fault', 'hang-on-boot'] }));

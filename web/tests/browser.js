@@ -2,6 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
 
@@ -71,4 +72,17 @@ export async function assertFits(page, what) {
   const cutOff = await page.evaluate(() => [document.documentElement, ...document.querySelectorAll('.scroll')]
     .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.closest('section')?.ariaLabel ?? box.tagName));
   assert.deepEqual(cutOff, [], what);
+}
+
+/** The name and the text of the file that `act` saves. */
+export async function saved(page, act) {
+  const [file] = await Promise.all([page.waitForEvent('download'), act()]);
+  return [file.suggestedFilename(), await readFile(await file.path(), 'utf8')];
+}
+
+/** One of a session's reports or exports, by its label. */
+export async function download(page, what) {
+  await press(page, 'Download…');
+  await page.getByLabel('Format').selectOption({ label: what });
+  return saved(page, () => press(page.getByRole('dialog'), 'Download'));
 }

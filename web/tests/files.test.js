@@ -1,23 +1,15 @@
 // From a launch file to a patch, and every other download.
 
 import assert from 'node:assert/strict';
-import { readFile } from 'node:fs/promises';
 import { test } from 'node:test';
 
-import { assertFits, press, region, shows } from './browser.js';
+import { assertFits, download, press, region, shows } from './browser.js';
 import { binary } from './lab.js';
 import { suite } from './suite.js';
 
 const { lab, openAs } = suite(() => lab.startAgent('node-a', 1));
 
 const SCRIPT = `#!/bin/sh\r\nBATCH=1\r\n'${binary}' sim-engine --token-ms 5 --max-batch $BATCH # <b>tuned</b>\r\n`;
-
-async function download(page, what) {
-  await press(page, 'Download…');
-  await page.getByLabel('Format').selectOption({ label: what });
-  const [saved] = await Promise.all([page.waitForEvent('download'), press(page.getByRole('dialog'), 'Download')]);
-  return [saved.suggestedFilename(), await readFile(await saved.path(), 'utf8')];
-}
 
 test('a dropped file is tuned, and its patch is shown and downloaded', async (t) => {
   const page = await openAs(t, 'submit', '#/new');

@@ -3,7 +3,7 @@
 /**
  * @typedef {keyof typeof SHAPES} Shape
  * @typedef {{label: string, shape: Shape, look: string}} Series
- * @typedef {{title?: string, domain: [number, number], isTime?: boolean}} Axis
+ * @typedef {{title?: string, domain: [number, number], isTime?: boolean, names?: string[]}} Axis `names` stand at 0, 1, 2 and so on.
  */
 
 import { svg } from './dom.js';
@@ -16,6 +16,9 @@ const SHAPES = {
   diamond: 'm0-5l5 5l-5 5l-5-5z',
   square: 'm-3.5-3.5h7v7h-7z',
   triangle: 'm0-4.5l5 8.5h-10z',
+  rise: 'm0-8l7.5 13h-15z',
+  fall: 'm0 8l7.5-13h-15z',
+  upright: 'm0-7v14',
   cross: 'm-3.5-3.5l7 7m0-7l-7 7',
   line: 'm-8 0h16',
   thin: 'm-7-2h14v4h-14z',
@@ -38,18 +41,41 @@ export const line = (look, points) => svg('path', { class: `mark line ${look}`, 
 
 const compact = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 6 });
 
+const LONGEST_NAME = 14;
+
+/**
+ * Commits differ at their starts, and dated tags at their ends.
+ * @param {string} name
+ */
+const shortened = (name) => (name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME / 2)}…${name.slice(1 - LONGEST_NAME / 2)}` : name);
+
+/**
+ * The places of as many names as fit, at even steps, and with none over an end of the axis.
+ * @param {string[]} names
+ * @param {number} width
+ */
+function namedTicks(names, width) {
+  const room = 12 + 6.5 * Math.max(...names.map((name) => shortened(name).length));
+  const step = Math.ceil((room * names.length) / width);
+  const margin = Math.floor(step / 2);
+  return names.map((_, at) => at).filter((at) => at % step === margin && at + margin < names.length + 1);
+}
+
 /**
  * @param {Axis} axis
  * @param {[number, number]} range
  * @param {number} top
  * @param {number} bottom
  */
-export function bottomAxis({ title, domain, isTime }, range, top, bottom) {
-  const { at, ticks } = scale(domain, range, isTime ? 70 : 55, isTime);
+export function bottomAxis({ title, domain, isTime, names }, range, top, bottom) {
+  const { at, ticks: round } = scale(domain, range, isTime ? 70 : 55, isTime);
+  const ticks = names ? namedTicks(names, range[1] - range[0]) : round;
+  /** @param {number} tick */
+  const label = (tick) => (names ? shortened(names[tick]) : isTime ? duration(tick) : compact.format(tick));
   const content = svg('g', { class: 'axis' },
     svg('path', { class: 'grid', d: ticks.map((tick) => `M${at(tick)} ${top}V${bottom}`).join('') }),
     svg('path', { class: 'edge', d: `M${range[0]} ${bottom}H${range[1]}` }),
-    ticks.map((tick) => svg('text', { x: at(tick), y: bottom + 16, 'text-anchor': 'middle' }, isTime ? duration(tick) : compact.format(tick))),
+    ticks.map((tick) => svg('text', { x: at(tick), y: bottom + 16, 'text-anchor': 'middle' }, label(tick))),
     title && svg('text', { class: 'title', x: range[1], y: bottom + 34, 'text-anchor': 'end' }, title));
   return { at, content };
 }

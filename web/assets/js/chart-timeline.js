@@ -8,7 +8,7 @@
 import { bottomAxis, marks } from './chart-marks.js';
 import { svg } from './dom.js';
 import { duration } from './format.js';
-import { endOf, stagesOf } from './jobs.js';
+import { endOf, jobName, stagesOf } from './jobs.js';
 import { stageName } from './words.js';
 
 const [LANE, NAME] = [30, 20];
@@ -18,6 +18,7 @@ const [LANE, NAME] = [30, 20];
  * @type {(Series & {height: number})[]}
  */
 const STAGES = [
+  { label: 'Build', shape: 'thin', look: 'build', height: 5 },
   { label: 'Boot', shape: 'thin', look: 'boot', height: 8 },
   { label: 'Warm-up', shape: 'medium', look: 'warmup', height: 13 },
   { label: 'Eval', shape: 'medium', look: 'eval', height: 17 },
@@ -33,16 +34,16 @@ const BETWEEN = { label: 'Waiting, or not reported yet', shape: 'line', look: 'b
 
 /**
  * @param {Job} job
- * @param {string} mode
+ * @param {Report} report
  * @returns {Bar}
  */
-function endedBar(job, mode) {
-  const stages = stagesOf(job, mode);
+function endedBar(job, report) {
+  const stages = stagesOf(job, report.measurement_mode);
   const times = () => stages.filter(([, seconds]) => seconds >= 0.05).map(([stage, seconds]) => `${stageName(stage)} ${duration(seconds)}`);
   return {
     number: job.number, node: job.node ?? '', gpus: String(job.gpus), start: job.start_seconds, end: endOf(job), stages,
     endMark: job.cause ? FAILED : undefined,
-    describe: () => [job.name, `Job ${job.number} · ${job.phase}`, times().join(' · '), job.cause ?? ''],
+    describe: () => [jobName(report, job), `Job ${job.number} · ${job.phase}`, times().join(' · '), job.cause ?? ''],
   };
 }
 
@@ -106,7 +107,7 @@ function packLanes(bars) {
  * @returns {Drawing | string}
  */
 export function drawTimeline(report, { session, latest, jobLink }, width) {
-  const ended = report.evidence.jobs.flatMap((job) => onEachNode(endedBar(job, report.measurement_mode), job.processes?.map(({ node }) => node)));
+  const ended = report.evidence.jobs.flatMap((job) => onEachNode(endedBar(job, report), job.processes?.map(({ node }) => node)));
   const running = session ? runningBars(session).filter(({ number }) => ended.every((bar) => bar.number !== number)) : [];
   const bars = [...Map.groupBy([...ended, ...running], ({ node }) => node).values()].flatMap(inTurn).sort((a, b) => a.start - b.start).slice(-latest);
   if (!bars.length) return 'No job has run.';
@@ -145,5 +146,6 @@ export function drawTimeline(report, { session, latest, jobLink }, width) {
     roomy.map((bar) => svg('text', { class: 'job-number', x: axis.at(bar.start) + 2, y: bar.y - 6 }, bar.number)),
     endMarks.map((series) => marks(series, placed.filter((bar) => bar.endMark === series).map((bar) => ({ x: axis.at(bar.end), y: bar.y })))),
   ];
-  return { height: bottom + 40, content, spots, legend: [...STAGES, ...(gaps.length ? [BETWEEN] : []), ...endMarks] };
+  const stages = STAGES.filter(({ look }, kind) => look !== 'build' || paths[kind]);
+  return { height: bottom + 40, content, spots, legend: [...stages, ...(gaps.length ? [BETWEEN] : []), ...endMarks] };
 }

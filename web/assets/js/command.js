@@ -1,6 +1,6 @@
 // A launch as text, and the difference between two.
 
-/** @import {Launch, Part} from './types.js' */
+/** @import {Launch, Part, SourcePatch} from './types.js' */
 /** @typedef {{sign: ' ' | '+' | '−', text: string}} DiffLine */
 
 import { h } from './dom.js';
@@ -12,11 +12,17 @@ import { count } from './format.js';
  */
 const quote = (token) => (/^[\w@%+=:,./{}-]+$/.test(token) ? token : `'${token.replaceAll("'", "'\\''")}'`);
 
+/** @param {SourcePatch} patch */
+export const patchName = ({ path }) => path?.split('/').at(-1) ?? 'patch.diff';
+
 /**
  * The pieces that change as one: a variable, the program, a flag with its values, a line of a file.
  * @param {Launch & Partial<Part>} launch
  */
-function pieces({ env, argv, folder, image, mounts = [], instances, replicas, nodes, gpus, written_files: files = {} }) {
+function pieces(launch) {
+  const { folder, image, mounts = [], instances, replicas, nodes, gpus, written_files: files = {}, exact } = launch;
+  // Each build has a folder of its own, which would pass for a change. Its placeholder does not.
+  const { argv, env } = exact?.build && !exact.deployment ? exact : launch;
   /** @type {string[]} */
   const words = [];
   for (const token of argv) {
@@ -26,6 +32,8 @@ function pieces({ env, argv, folder, image, mounts = [], instances, replicas, no
   return [
     ...(folder ? [`# in: ${folder}`] : []),
     ...(image ? [`# image: ${image}`] : []),
+    ...(exact?.build?.name ? [`# build: ${exact.build.name}`] : []),
+    ...(exact?.build?.patches ?? []).map((patch) => `# patch: ${patchName(patch)}`),
     ...mounts.map((mount) => `# mount: ${mount}`),
     ...(instances && instances > 1 ? [`# instances: ${instances}`] : []),
     ...Object.entries({ replicas, nodes, GPUs: gpus }).filter(([what, number]) => (number ?? 0) > (what === 'GPUs' ? 0 : 1)).map(([what, number]) => `# ${what}: ${number}`),

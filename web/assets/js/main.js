@@ -15,6 +15,7 @@ import { fleetPage } from './page-fleet.js';
 import { jobPage } from './page-job.js';
 import { newSessionPage } from './page-new.js';
 import { recipesPage } from './page-recipes.js';
+import { allSeriesPage, seriesPage } from './page-series.js';
 import { sessionPage } from './page-session.js';
 import { sessionsPage } from './page-sessions.js';
 import { signIn, signInPage } from './page-sign-in.js';
@@ -29,6 +30,8 @@ const ROUTES = [
   [/^\/sessions\/([\w-]+)$/, sessionPage],
   [/^\/sessions\/([\w-]+)\/jobs\/(\d+)$/, jobPage],
   [/^\/compare$/, comparePage],
+  [/^\/series$/, allSeriesPage],
+  [/^\/series\/(.+)$/, seriesPage],
   [/^\/fleet$/, fleetPage],
   [/^\/recipes$/, recipesPage],
   [/^\/new$/, newSessionPage],

@@ -13,12 +13,13 @@ import { choice } from './controls.js';
 import { h } from './dom.js';
 import { dateAndTime } from './format.js';
 import { livePage } from './page.js';
+import { buildFinding } from './report-builds.js';
 import { metricsTable } from './report-cards.js';
 import { sessionUrl } from './routes.js';
 import { table } from './table.js';
 import { verdictSummary } from './verdict.js';
 import { badge, card, empty, field, notice, pageHead, prose, setTitle, simulatedTag } from './widgets.js';
-import { statusTerm, verdictTerm } from './words.js';
+import { findingTerm, statusTerm, verdictTerm } from './words.js';
 
 /**
  * @param {Side} side
@@ -27,7 +28,7 @@ import { statusTerm, verdictTerm } from './words.js';
  */
 const sideCard = ({ session, report }, letter, isComparable) => h('section', { class: 'card', 'aria-label': `Session ${letter}` },
   h('div', { class: 'row' }, h('h2', {}, `${letter}: `, h('a', { href: sessionUrl(session.id) }, session.name)), badge(...statusTerm(session)), simulatedTag(report)),
-  isComparable ? verdictSummary(report) : badge(...verdictTerm(report)),
+  isComparable ? buildFinding(report, true)?.summary ?? verdictSummary(report) : badge(...findingTerm(session) ?? verdictTerm(report)),
   h('small', { class: 'foot' }, 'Against its own baseline, and not against the other session.'));
 
 /** @param {Compared} compared */

@@ -21,7 +21,7 @@ import { jobUrl, sessionUrl } from './routes.js';
 import { signalsCard } from './signals.js';
 import { table } from './table.js';
 import { badge, card, copyButton, empty, facts, meter, notice, pageHead, setTitle, simulatedTag, stat, warningList } from './widgets.js';
-import { stageName } from './words.js';
+import { failureName, stageName } from './words.js';
 
 /** The log and the records travel apart from the result, so the last of them may come a little after it. */
 const LOOKS_AFTER_END = 4;
@@ -43,7 +43,7 @@ function stateBadge({ number: own, ended, failure, accuracy }, { jobs, status })
 function failureNotice({ failure, ended }) {
   if (!failure) return ended?.cause && notice('bad', capital(ended.cause));
   return h('section', { 'aria-label': 'Failure' }, notice('bad',
-    h('strong', {}, capital(plain(failure.class))),
+    h('strong', {}, capital(failureName(failure.class))),
     !failure.log_lines.includes(failure.cause) && h('p', {}, failure.cause),
     failure.log_lines.length > 0 && h('pre', { tabindex: 0 }, failure.log_lines.join('\n'))));
 }

@@ -16,7 +16,7 @@ import { healthPanel } from './session-health.js';
 import { followSession } from './session-stream.js';
 import { downloadButton } from './take-home.js';
 import { badge, errorNotice, labelTags, loading, pageHead, setTitle, simulatedTag, timeAgo } from './widgets.js';
-import { statusTerm } from './words.js';
+import { kindName, statusTerm } from './words.js';
 
 /** A report costs the server more the longer the session is, so the page asks for one at most this share of the time. */
 const REPORT_DUTY = 0.2;
@@ -35,7 +35,7 @@ function heading(session, caller, report) {
       sessionActions(session, caller),
       report && !(caller.embedded && session.status === 'finished') && downloadButton(session, report),
       !caller.embedded && h('a', { class: 'button', href: `#/compare?a=${session.id}` }, 'Compare'))),
-    h('p', { class: 'muted' }, [session.kind, session.engine, session.model, priority && `priority ${priority}`].filter(Boolean).join(' · '),
+    h('p', { class: 'muted' }, [kindName(session), session.engine, session.model, priority && `priority ${priority}`].filter(Boolean).join(' · '),
       ' · by ', h('a', { href: submitterUrl(by) }, by), ', ', timeAgo(session.created_at), labelTags(session.labels)));
 }
 

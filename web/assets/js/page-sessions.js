@@ -16,7 +16,7 @@ import { sessionUrl, submitterUrl } from './routes.js';
 import { budgetUse } from './session-health.js';
 import { table } from './table.js';
 import { badge, empty, errorNotice, labelTags, meter, pageHead, setTitle, simulatedTag, timeAgo } from './widgets.js';
-import { STATUSES, VERDICTS, stageName, statusTerm, statusWord, verdictTerm } from './words.js';
+import { STATUSES, VERDICTS, findingTerm, kindName, stageName, statusTerm, statusWord, verdictTerm } from './words.js';
 
 const FILTERS = ['q', 'label', 'submitted_by', 'status', 'verdict'];
 const PAGE_SIZE = 50;
@@ -29,9 +29,21 @@ function statusCell(session) {
   return [badge(...statusTerm(session)), h('small', {}, sentence(doing))];
 }
 
+/**
+ * A build's name may be a whole commit hash, which no badge has room for.
+ * @param {Session} session
+ */
+function verdictCell(session) {
+  const found = findingTerm(session);
+  if (!found) return badge(...verdictTerm(session));
+  const [label, build] = found[1].split(': ');
+  return [badge(found[0], label), build && h('small', { class: 'long' }, build)];
+}
+
 /** @param {Session} session */
-function gainCell({ gain_pct: percent, gain_ci95_pct: bounds, verdict }) {
-  if (percent === null) return h('span', { class: 'muted blank' }, NOTHING);
+function gainCell({ gain_pct: percent, gain_ci95_pct: bounds, verdict, series, finding }) {
+  // The first build of a series is compared with itself, and a broken one's speed is no result.
+  if (percent === null || (series && ['first', 'broken'].includes(finding ?? 'first'))) return h('span', { class: 'muted blank' }, NOTHING);
   if (verdict === 'validated_win' && percent < 0) return [h('strong', { class: 'won' }, 'Met the SLO'), h('small', {}, `at a cost of ${(-percent).toFixed(1)}%`)];
   return [h('strong', { class: verdict === 'validated_win' ? 'won' : 'muted' }, gain(percent)), h('small', {}, bounds ? interval(bounds) : 'No interval')];
 }
@@ -49,7 +61,7 @@ function budgetCell(session) {
 const nameCell = (session) => [
   h('a', { class: 'name', href: sessionUrl(session.id) }, session.name),
   simulatedTag(session),
-  h('small', {}, [session.kind, session.engine, session.model].filter(Boolean).join(' · '), labelTags(session.labels)),
+  h('small', {}, [kindName(session), session.engine, session.model].filter(Boolean).join(' · '), labelTags(session.labels)),
 ];
 
 const ticked = () => param('ticked').split(',').filter(Boolean);
@@ -65,7 +77,7 @@ function tick({ id, name }) {
 const COLUMNS = [
   { title: 'Session', look: 'wide', cell: nameCell },
   { title: 'Status', look: 'wide', cell: statusCell },
-  { title: 'Verdict', cell: (session) => badge(...verdictTerm(session)) },
+  { title: 'Verdict', cell: verdictCell },
   { title: 'Gain', look: 'num', cell: gainCell },
   { title: 'Budget', look: 'short', cell: budgetCell },
   { title: 'Submitted', look: 'short', cell: ({ created_at: at, submitted_by: by }) => [timeAgo(at), h('small', {}, h('a', { href: submitterUrl(by) }, by))] },
@@ -112,7 +124,7 @@ async function load(signal) {
   if (status) asked.status = status === 'waiting' ? 'running' : status;
   if (verdict && verdict !== 'pending') asked.verdict = verdict;
   /** @param {Session} session */
-  const matches = (session) => (!status || statusWord(session) === status) && (!verdict || (session.verdict ?? 'pending') === verdict);
+  const matches = (session) => (!status || statusWord(session) === status) && (!verdict || (!findingTerm(session) && (session.verdict ?? 'pending') === verdict));
   try {
     /** @type {Listed} */
     const { items, hasMore } = await getPages('/sessions', { ...asked, limit: String(PAGE_SIZE) }, pages.shown(), signal);

@@ -7,13 +7,14 @@ import { commandDiff, variableTokens } from './command.js';
 import { h } from './dom.js';
 import { NOTHING, capital, count, duration, gain, plain } from './format.js';
 import { forest } from './intervals.js';
+import { jobName, judgesBuilds } from './jobs.js';
 import { isLowerBetter, metricName, metricValue, readMetric, sloText } from './metrics.js';
 import { rooflineFact } from './report-insight.js';
 import { hardwareSummary, workloadSummary } from './summaries.js';
 import { table } from './table.js';
 import { candidatePairs } from './verdict.js';
 import { card, changeParts, copyButton, empty, facts, maybeLink, notice } from './widgets.js';
-import { seeksVerdict, tellingJob } from './words.js';
+import { failureName, seeksVerdict, tellingJob } from './words.js';
 
 const HEADLINE_METRICS = ['output_throughput', 'median_ttft_ms', 'p99_ttft_ms', 'median_tpot_ms', 'p99_tpot_ms', 'p99_e2el_ms', 'cached_share', 'tokens_per_joule'];
 
@@ -22,11 +23,11 @@ const HEADLINE_METRICS = ['output_throughput', 'median_ttft_ms', 'p99_ttft_ms', 
  * @param {Report} report
  * @param {JobLink} jobLink
  */
-export const launchFailures = ({ baseline, candidate }, jobLink) => Object.entries({ baseline, candidate }).map(([arm, entry]) => {
+export const launchFailures = (report, jobLink) => Object.entries({ baseline: report.baseline, candidate: report.candidate }).map(([arm, entry]) => {
   if (entry?.outcome !== 'failed') return null;
   const [job, lines] = [tellingJob(entry), entry.log_lines.length ? entry.log_lines : entry.log_tail];
   return notice('bad',
-    h('strong', {}, `The ${arm} failed: ${plain(entry.failure_class ?? '')}`),
+    h('strong', {}, `${judgesBuilds(report) ? `Build ${jobName(report, entry)}` : `The ${arm}`} failed: ${failureName(entry.failure_class ?? '')}`),
     lines.length ? h('pre', { tabindex: 0 }, lines.join('\n')) : h('p', {}, entry.reason),
     job !== null && jobLink(job) && maybeLink(jobLink(job), `Job ${job} has the whole log`));
 });
@@ -51,6 +52,11 @@ const takeHome = ({ id }, { parts, command }, look) => (parts
  */
 export function commandCard(report) {
   const { verdict, baseline, best, candidate } = report;
+  const { watching } = report.evidence.spec;
+  if (watching && candidate) {
+    const hint = watching.against ? `Build ${watching.build}, as a change to ${watching.against.build}.` : `Build ${watching.build}.`;
+    return card('Command', hint, commandDiff(baseline, candidate), inheritedRow(candidate), takeHome(report, candidate));
+  }
   if (verdict === 'validated_win') {
     return card('Command', 'The winner, as a change to the baseline.', commandDiff(baseline, best), inheritedRow(best), takeHome(report, best, 'primary'));
   }
@@ -133,7 +139,10 @@ export function metricsTable(first, arms, changes) {
  * @param {Report} report
  * @returns {[title: string, metrics: Metrics | null][]}
  */
-export const armsOf = ({ baseline, candidate }) => (candidate?.metrics ? [['Baseline', baseline.metrics], ['Candidate', candidate.metrics]] : [['Baseline', baseline.metrics]]);
+export function armsOf({ baseline, candidate, evidence: { spec: { watching } } }) {
+  if (!candidate?.metrics) return [['Baseline', baseline.metrics]];
+  return watching && !watching.against ? [['This build', candidate.metrics]] : [['Baseline', baseline.metrics], [watching ? 'This build' : 'Candidate', candidate.metrics]];
+}
 
 /** @param {Report} report */
 export function metricsCard(report) {

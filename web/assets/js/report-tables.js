@@ -7,12 +7,12 @@ import { param } from './address.js';
 import { searchBox } from './controls.js';
 import { h } from './dom.js';
 import { NOTHING, capital, duration, estimate, gain, number, plain, share } from './format.js';
-import { lengthOf } from './jobs.js';
+import { jobName, lengthOf } from './jobs.js';
 import { nodesOf } from './layout.js';
 import { metricTitle, readMetric } from './metrics.js';
 import { sortableTable } from './table.js';
 import { badge, card, changeParts, empty, icon, maybeLink, tag } from './widgets.js';
-import { answersTerm, outcomeTerm, tellingJob } from './words.js';
+import { answersTerm, failureName, outcomeTerm, tellingJob } from './words.js';
 
 /**
  * @template Row
@@ -28,6 +28,14 @@ function searchableCard(title, hint, content, wordsOf) {
   return card(title, hint, h('div', { class: 'corner' }, searchBox(name, `Filter ${name}`)),
     rows.length ? sortableTable(name, { ...content, rows }) : empty(`No ${name} to show.`));
 }
+
+/** @param {Entry} entry */
+const outcomeCell = (entry) => [
+  badge(...outcomeTerm(entry)),
+  entry.reason && entry.outcome !== 'pending' && h('small', {}, entry.reason),
+  entry.failure_class === 'build' && entry.log_lines.length > 0 &&
+    h('details', {}, h('summary', {}, 'The compiler’s lines'), h('pre', { tabindex: 0 }, entry.log_lines.join('\n'))),
+];
 
 /** @param {Entry} entry */
 function accuracyCell({ accuracy }) {
@@ -62,7 +70,7 @@ export function variantsCard({ variants, metric, candidate, verdict, gain_pct: v
   const columns = [
     { title: 'Variant', look: 'wide', cell: nameCell, sortBy: (entry) => entry.name },
     { title: 'Search estimate', look: 'num', cell: estimateCell, sortBy: rank },
-    { title: 'Outcome', look: 'wide', cell: (entry) => [badge(...outcomeTerm(entry)), entry.reason && entry.outcome !== 'pending' && h('small', {}, entry.reason)], sortBy: (entry) => entry.outcome },
+    { title: 'Outcome', look: 'wide', cell: outcomeCell, sortBy: (entry) => entry.outcome },
     { title: 'Accuracy', look: 'num', cell: accuracyCell, sortBy: (entry) => entry.accuracy?.score },
     { title: metricTitle(metric), look: 'num', cell: (entry) => number(readMetric(entry.metrics, metric)), sortBy: (entry) => readMetric(entry.metrics, metric) },
     { title: 'Source', cell: (entry) => plain(entry.source ?? NOTHING), sortBy: (entry) => entry.source },
@@ -76,13 +84,14 @@ export function variantsCard({ variants, metric, candidate, verdict, gain_pct: v
  * @param {Report} report
  * @param {JobLink} jobLink
  */
-export function jobsCard({ evidence, metric }, jobLink) {
+export function jobsCard(report, jobLink) {
+  const { evidence, metric } = report;
   /** @param {Job} job */
-  const result = (job) => [job.failure_class ? badge('bad', capital(plain(job.failure_class))) : number(job.score), !job.counted && h('small', {}, 'Not counted')];
+  const result = (job) => [job.failure_class ? badge('bad', capital(failureName(job.failure_class))) : number(job.score), !job.counted && h('small', {}, 'Not counted')];
   /** @type {Column<Job>[]} */
   const columns = [
     { title: 'Job', look: 'num', cell: (job) => job.number, sortBy: (job) => job.number },
-    { title: 'Launch, and why', look: 'wide', cell: (job) => [maybeLink(jobLink(job.number), job.name), h('small', {}, job.reason)], sortBy: (job) => job.name },
+    { title: 'Launch, and why', look: 'wide', cell: (job) => [maybeLink(jobLink(job.number), jobName(report, job)), h('small', {}, job.reason)], sortBy: (job) => jobName(report, job) },
     { title: 'Phase', cell: (job) => plain(job.phase), sortBy: (job) => job.phase },
     { title: 'Node', look: 'short', cell: nodesOf, sortBy: (job) => job.node },
     { title: 'Took', look: 'num', cell: (job) => duration(lengthOf(job)), sortBy: lengthOf },
@@ -90,5 +99,5 @@ export function jobsCard({ evidence, metric }, jobLink) {
   ];
   return searchableCard('Jobs', 'Each boot that has ended, with the planner’s reason for it.',
     { columns, rows: evidence.jobs, keyOf: (job) => job.number, order: 'Job' },
-    (job) => [job.name, job.phase, nodesOf(job), job.reason, job.failure_class]);
+    (job) => [jobName(report, job), job.phase, nodesOf(job), job.reason, job.failure_class]);
 }

@@ -11,8 +11,10 @@ import { drawTimeline } from './chart-timeline.js';
 import { chartCard } from './chart.js';
 import { choice } from './controls.js';
 import { h } from './dom.js';
+import { judgesBuilds } from './jobs.js';
 import { layoutCard } from './layout.js';
 import { memo } from './patch.js';
+import { bisectionCard, earlierCard } from './report-builds.js';
 import { capacityCard, levelsCard } from './report-capacity.js';
 import { armsOf, commandCard, contributionsCard, evidenceCard, launchFailures, metricsCard, validationCard } from './report-cards.js';
 import { advisorCard, profileCard } from './report-insight.js';
@@ -20,7 +22,7 @@ import { jobsCard, variantsCard } from './report-tables.js';
 import { classesCard, turnsCard } from './report-traffic.js';
 import { sloCard, tradeOffCard } from './safety.js';
 import { reportSignalsCard, summaryCard } from './signals.js';
-import { patchCard } from './take-home.js';
+import { patchCard, sourcePatchCard } from './take-home.js';
 import { verdictPanel } from './verdict.js';
 import { warningList } from './widgets.js';
 import { seeksVerdict } from './words.js';
@@ -42,22 +44,28 @@ const sweepCard = (report) => report.sweep.length > 0 &&
 /**
  * @param {Report} report
  * @param {JobLink} jobLink
+ * @param {boolean} hasLinks
  */
-function findings(report, jobLink) {
+function findings(report, jobLink, hasLinks) {
+  if (report.bisection) return [verdictPanel(report, hasLinks), launchFailures(report, jobLink), warningList(report.warnings), bisectionCard(report, jobLink)];
   const isMeasured = report.evidence.jobs.some((job) => job.score !== null);
+  const { watching } = report.evidence.spec;
   const hasSearched = report.kind === 'tune' && isMeasured;
+  // The pairs of a series' first build compare it with itself.
+  const hasPairs = seeksVerdict(report) && isMeasured && (!watching || Boolean(watching.against && report.evidence.pairs.length));
   return [
     capacityCard(report),
-    verdictPanel(report),
-    summaryCard(report),
+    verdictPanel(report, hasLinks),
+    !watching && [earlierCard(report, hasLinks), summaryCard(report)],
     launchFailures(report, jobLink),
     warningList(report.warnings),
-    beside('proof-row', commandCard(report), seeksVerdict(report) && isMeasured && validationCard(report)),
+    beside('proof-row', commandCard(report), hasPairs && validationCard(report)),
+    sourcePatchCard(report),
     patchCard(report),
     layoutCard(report),
     beside('cost-row', sloCard(report), levelsCard(report), tradeOffCard(report)),
     reportSignalsCard(report),
-    isMeasured && chartCard('Progress', 'Each mark is one boot. A trial inside the grey band may be noise.', (width) => drawProgress(report, jobLink, width)),
+    isMeasured && !watching && chartCard('Progress', 'Each mark is one boot. A trial inside the grey band may be noise.', (width) => drawProgress(report, jobLink, width)),
     hasSearched && beside('search-row', contributionsCard(report),
       chartCard('Pareto front', 'Trials that no other beats in both. Up and left is better.', (width) => drawPareto(report, jobLink, width))),
     beside('metrics-row', sweepCard(report), isMeasured && metricsCard(report)),
@@ -85,8 +93,8 @@ function timelineCard(report, jobLink, session) {
  * @param {{session?: Session, activity?: Child}} [live] The session's running jobs go on the timeline.
  */
 export const reportView = (report, jobLink, { session, activity } = {}) => [
-  memo('findings-part', [report], () => findings(report, jobLink)),
-  report.variants.length > 0 && memo('variants', [report, location.hash], () => variantsCard(report, jobLink)),
+  memo('findings-part', [report], () => findings(report, jobLink, Boolean(session))),
+  report.variants.length > 0 && !judgesBuilds(report) && memo('variants', [report, location.hash], () => variantsCard(report, jobLink)),
   memo('insight', [report], () => [profileCard(report, jobLink), advisorCard(report)]),
   report.status !== 'queued' && memo('timeline', [report, session, param('timeline')], () => timelineCard(report, jobLink, session)),
   report.evidence.jobs.length > 0 && memo('jobs', [report, location.hash], () => jobsCard(report, jobLink)),

@@ -9,5 +9,8 @@ export const sessionUrl = (id) => `#/sessions/${encodeURIComponent(id)}`;
  */
 export const jobUrl = (id, number) => `${sessionUrl(id)}/jobs/${number}`;
 
+/** @param {string} name */
+export const seriesUrl = (name) => `#/series/${encodeURIComponent(name)}`;
+
 /** @param {string} name Of a token. */
 export const submitterUrl = (name) => `#/sessions?${new URLSearchParams({ submitted_by: name })}`;

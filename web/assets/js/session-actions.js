@@ -59,9 +59,10 @@ function askForPriority(session) {
 }
 
 /** @param {Session} session */
-function askToRerun({ id, name }) {
+function askToRerun({ id, name, series }) {
+  const what = series ? 'A new session compares the same two builds, and adds nothing to the series.' : 'A new session starts from the same spec.';
   const headers = { 'Idempotency-Key': randomKey() };
-  ask({ title: `Run ${name} again?`, action: 'Run again' }, h('p', {}, 'A new session starts from the same spec. This one stays as it is.'), async () => {
+  ask({ title: `Run ${name} again?`, action: 'Run again' }, h('p', {}, `${what} This one stays as it is.`), async () => {
     location.hash = sessionUrl(/** @type {Session} */ (await post(`/sessions/${id}/rerun`, { headers })).id);
   });
 }

@@ -9,7 +9,8 @@ import { jobUrl } from './routes.js';
 import { icon, meter, timeAgo } from './widgets.js';
 import { hasFailed, stageName } from './words.js';
 
-const PHASES = ['baseline', 'explore', 'validate', 'sweep'];
+/** @type {Record<string, string[]>} */
+const PHASES = { tune: ['baseline', 'explore', 'validate', 'sweep'], bisect: ['baseline', 'bisect'] };
 
 /**
  * Each limit that the session has, and how much of it is used.
@@ -37,21 +38,25 @@ export function runningJob(id, { number: job, name, stage, stage_seconds: second
   return h('span', { class: 'running-job' }, h('a', { href: jobUrl(id, job) }, `Job ${job}, ${name}`), h('span', { class: 'muted' }, ` · ${progress}`));
 }
 
-/** @param {Session} session */
-function activity(session) {
+/**
+ * @param {Session} session
+ * @param {Report} [report]
+ */
+function activity(session, report) {
   const { id, jobs, status, waiting_reason: waiting } = session;
   if (status === 'finished') {
     return h('p', {}, icon(hasFailed(session) ? 'bad' : 'idle'), h('span', {}, sentence(session.stop_detail ?? status)));
   }
+  const lull = report?.awaits_variants ? 'it has tried all that it has, and waits for a variant to be added' : 'between jobs';
   return [
     jobs.map((job) => h('p', { key: job.number }, icon('busy'), h('strong', { class: 'short' }, nodesOf(job)), runningJob(id, job))),
-    (waiting || !jobs.length) && h('p', {}, icon(status === 'paused' ? 'pause' : 'wait'), h('span', {}, sentence(waiting ?? 'between jobs'))),
+    (waiting || !jobs.length) && h('p', {}, icon(status === 'paused' ? 'pause' : 'wait'), h('span', {}, sentence(waiting ?? lull))),
   ];
 }
 
 /** @param {Session} session */
 function phases({ phase, kind }) {
-  const usual = kind === 'tune' ? PHASES : [];
+  const usual = PHASES[kind] ?? [];
   const steps = phase === null || usual.includes(phase) ? usual : phase === 'capacity' ? [...usual, phase] : [phase, ...usual];
   return phase !== null && h('ol', { class: 'phases', 'aria-label': 'Phase' }, steps.map((step) => h('li', { 'aria-current': step === phase && 'step' }, capital(plain(step)))));
 }
@@ -64,7 +69,7 @@ export function healthPanel(session, report) {
   const trials = report && [report.baseline, ...report.variants].filter((entry) => entry.job !== null && entry.outcome !== 'running').length;
   const when = session.finished_at ? ['Finished ', timeAgo(session.finished_at), `: ${plain(session.stop_reason ?? '')}`] : ['Last progress ', timeAgo(session.last_progress_at)];
   return h('section', { class: 'card health', 'aria-label': 'Health' },
-    h('div', { class: 'now' }, h('div', { class: 'row' }, phases(session), h('small', {}, when)), activity(session)),
+    h('div', { class: 'now' }, h('div', { class: 'row' }, phases(session), h('small', {}, when)), activity(session, report)),
     h('div', { class: 'budgets' }, budgetUse(session, trials).map(({ name, fraction, text }) =>
       h('div', {}, h('small', {}, name), h('span', {}, text), meter(`${name} used`, fraction)))));
 }

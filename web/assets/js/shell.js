@@ -47,7 +47,7 @@ export function showTopBar(signedIn) {
     button('Skip to content', () => document.getElementById('main')?.focus(), 'skip'),
     h('a', { class: 'brand', href: '#/sessions' }, h('img', { src: 'assets/favicon.svg', alt: '', width: 22, height: 22 }), 'warmlap'),
     h('nav', { 'aria-label': 'Pages' },
-      signedIn && [link('sessions', 'Sessions'), link('fleet', 'Fleet'), link('recipes', 'Recipes')],
+      signedIn && [link('sessions', 'Sessions'), link('series', 'Series'), link('fleet', 'Fleet'), link('recipes', 'Recipes')],
       onServer && maySubmit(onServer.caller) && link('new', 'New session')),
     h('div', { class: 'account' },
       onServer && h('span', { class: 'muted who' }, [...new Set([onServer.caller.name, onServer.caller.role])].join(' · ')),

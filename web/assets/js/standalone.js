@@ -8,7 +8,7 @@ import { capital, fullDate, plain } from './format.js';
 import { patch } from './patch.js';
 import { reportView } from './report-view.js';
 import { badge, pageHead, setTitle, simulatedTag } from './widgets.js';
-import { statusTerm } from './words.js';
+import { kindName, statusTerm } from './words.js';
 
 /** @type {Report} */
 const report = JSON.parse(document.getElementById('report')?.textContent ?? '');
@@ -18,7 +18,7 @@ const at = report.finished_at ?? report.created_at;
 const draw = () => patch(/** @type {HTMLElement} */ (document.getElementById('main')),
   h('div', {},
     pageHead(report.name, badge(...statusTerm(report)), simulatedTag(report)),
-    h('p', {}, [report.kind, report.evidence.engine, report.model].filter(Boolean).join(' · '),
+    h('p', {}, [kindName({ kind: report.kind, series: report.evidence.spec.watching?.series }), report.evidence.engine, report.model].filter(Boolean).join(' · '),
       at && [report.finished_at ? ' · finished ' : ' · submitted ', h('time', { datetime: at }, fullDate(at))]),
     h('p', { class: 'muted' }, `A warmlap report. ${ending}`)),
   reportView(report, () => undefined));

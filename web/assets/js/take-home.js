@@ -1,10 +1,12 @@
-// The ways to take a result home: the patch to the launch file, and every report and export as a file.
+// The ways to take a result home: the patches to the launch file and to the engine, and every report and export as a file.
 
-/** @import {Report, Session} from './types.js' */
+/** @import {Entry, Report, Session} from './types.js' */
 
 import { request } from './api.js';
+import { patchName } from './command.js';
 import { ask } from './dialog.js';
 import { h } from './dom.js';
+import { judgesBuilds } from './jobs.js';
 import { button, card, field, notice, prose, select } from './widgets.js';
 
 /** @type {[query: string, text: string][]} */
@@ -23,23 +25,49 @@ const FILES = [
   ['report?format=junit', 'The report as JUnit'],
 ];
 
-/** @param {string} path */
-const save = (path) => request(path, {}, async (response) => {
-  const name = /filename=(.*)/.exec(response.headers.get('Content-Disposition') ?? '')?.[1] ?? 'report.json';
+const IMAGE_FORMATS = ['docker', 'compose', 'kubernetes'].map((format) => `export?format=${format}`);
+
+/**
+ * @param {string} path
+ * @param {string} [usualName] For a file that the server does not name.
+ */
+export const save = (path, usualName = 'report.json') => request(path, {}, async (response) => {
+  const name = /filename=(.*)/.exec(response.headers.get('Content-Disposition') ?? '')?.[1] ?? usualName;
   const href = URL.createObjectURL(await response.blob());
   h('a', { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+});
+
+/** @param {Entry} entry */
+const sourcePatches = ({ exact }) => exact?.build?.patches ?? [];
+
+/**
+ * No image holds what a node has to make. A build that only names a package for patches makes nothing.
+ * @param {Entry} entry
+ */
+function needsBuilding({ exact }) {
+  const parts = exact?.deployment ? [exact.deployment.front, ...exact.deployment.behind] : [];
+  return [exact, ...parts.map(({ launch }) => launch)].some((launch) => launch?.build?.argv.length || launch?.build?.source || launch?.build?.patches.length);
+}
+
+/** @param {Report} report */
+const filesOf = (report) => FILES.filter(([query]) => {
+  if (query.startsWith('report')) return true;
+  if (judgesBuilds(report)) return false;
+  if (query === 'export?format=patch') return report.patch || sourcePatches(report.best).length > 0;
+  return !IMAGE_FORMATS.includes(query) || !needsBuilding(report.best);
 });
 
 /**
  * @param {Session} session
  * @param {Report} report
  */
-export const downloadButton = ({ id }, { patch }) => button('Download…', () => {
-  const offered = FILES.slice(patch ? 0 : 1);
+export const downloadButton = ({ id }, report) => button('Download…', () => {
+  const offered = filesOf(report);
   const format = select({ name: 'format' }, offered, offered[0][0]);
   const image = h('input', { name: 'image', autocomplete: 'off', placeholder: 'The session’s' });
-  ask({ title: 'Download', action: 'Download' }, [field('Format', format), field('Image', image, 'For a container, if the session ran without one.')], () => {
+  const takesImage = offered.some(([query]) => IMAGE_FORMATS.includes(query));
+  ask({ title: 'Download', action: 'Download' }, [field('Format', format), takesImage && field('Image', image, 'For a container, if the session ran without one.')], () => {
     const isWanted = image.value.trim() && format.value.startsWith('export');
     return save(`/sessions/${id}/${format.value}${isWanted ? `&image=${encodeURIComponent(image.value.trim())}` : ''}`);
   });
@@ -47,18 +75,41 @@ export const downloadButton = ({ id }, { patch }) => button('Download…', () =>
 
 /** @param {string} row */
 function diffRow(row) {
-  if (row.startsWith('+++ ')) return h('div', {}, h('span', { class: 'sign' }), h('strong', {}, row.slice('+++ b/'.length)));
   const [tag, sign] = { '+': ['ins', '+'], '-': ['del', '−'] }[row[0]] ?? ['div', row[0] === '@' ? '⋮' : ' '];
-  return h(/** @type {'div'} */ (tag), {}, h('span', { class: 'sign' }, sign), h('span', {}, row[0] === '@' ? '' : row.slice(1)));
+  return h(/** @type {'div'} */ (tag), {}, h('span', { class: 'sign' }, sign), h('span', {}, row[0] === '@' ? '' : row.replace(/^[-+ ]/, '')));
+}
+
+/**
+ * Each file's name, and then its hunks.
+ * @param {string} text A unified diff, which may follow a commit's message.
+ */
+function diffView(text) {
+  const rows = text.split(/\r?\n/);
+  /** @param {number} at */
+  const startsFile = (at) => ['--- ', '+++ ', '@@'].every((start, after) => rows[at + after]?.startsWith(start));
+  const first = rows.findIndex((row, at) => row.startsWith('diff ') || startsFile(at));
+  return h('div', { class: 'diff patch', tabindex: 0 }, rows.map((row, at) => {
+    if (!row || at < first || startsFile(at - 1) || startsFile(at - 2) || /^(diff|index) /.test(row)) return null;
+    if (!startsFile(at)) return diffRow(row);
+    const [before, after] = [row, rows[at + 1]].map((head) => head.slice('+++ '.length).split('\t')[0].replace(/^[ab]\//, ''));
+    return h('div', {}, h('span', { class: 'sign' }), h('strong', {}, after === '/dev/null' ? before : after));
+  }));
 }
 
 /** @param {Report} report */
 export function patchCard({ id, patch }) {
   if (!patch?.diff && !patch?.refusal) return null;
-  const rows = patch.diff.split(/\r?\n/).filter((row, at, all) => row && !all[at + 1]?.startsWith('+++ ') && !all[at - 1]?.startsWith('+++ '));
   return card('Patch', `What makes ${patch.file} start the winner.`,
-    rows.length > 0 && h('div', { class: 'diff' }, rows.map(diffRow)),
+    patch.diff && diffView(patch.diff),
     patch.notes.map((note) => notice('info', note)),
     patch.refusal ? notice('warn', prose(patch.refusal))
       : h('p', { class: 'muted' }, 'In that file’s folder, run ', h('code', {}, `warmlap export ${id} --format patch | patch -p1`)));
+}
+
+/** @param {Report} report */
+export function sourcePatchCard({ id, best }) {
+  const patches = sourcePatches(best);
+  return patches.length > 0 && card('Source patches', 'What the winner changes in the engine itself.',
+    patches.map((patch) => [h('h3', {}, patchName(patch)), diffView(patch.text)]),
+    h('p', { class: 'muted' }, h('code', {}, `warmlap export ${id} --out DIR`), ' writes a script that builds and starts it.'));
 }

@@ -32,6 +32,7 @@
  *   engine: string, model: string | null, phase: string | null, priority: number, budget: Budget,
  *   labels: Record<string, string>, waiting_reason: string | null, jobs: RunningJob[], submitted_by: string,
  *   created_at: string, finished_at: string | null, last_progress_at: string, revision: number, actions: string[],
+ *   finding?: string, series?: string,
  * }} Session
  *
  * @typedef {Headline & {
@@ -41,6 +42,7 @@
  *   measurement_mode: string, sweep_exit_reason: string | null,
  *   summary?: string[], diagnosis?: Record<'baseline' | 'best', {limit: string, course: Glimpse[]}>,
  *   patch?: {file: string, diff: string, refusal: string | null, notes: string[]},
+ *   watch?: WatchedBuild, bisection?: Bisection, earlier?: Earlier[], awaits_variants?: boolean,
  *   side_effects?: SideEffect[], slos?: Slo[], trade_offs?: TradeOff[],
  *   baseline: Entry, candidate: Entry | null, best: Entry, variants: Entry[], sweep: SweepPoint[], evidence: Evidence,
  *   explanation: {changes: Effect[], left_out: Effect[], failing_regions: string[]},
@@ -49,6 +51,22 @@
  *   roofline: {ceiling: number | null, bound_by: string | null, reached_pct: number | null, unknown: string | null},
  *   advisor: {after_trials: number, tokens: number, error: string | null, accepted: string[], refused: string[]}[],
  * }} Report
+ *
+ * @typedef {{
+ *   series: string, build: string, result: string, against: string | null, gain_pct: number | null,
+ *   gain_ci95_pct: Interval | null, detail: string, is_news: boolean, broken_since: string | null, metric: string,
+ *   score: number | null, level_pct: number | null, segment: number, hardware: string | null, simulated: boolean,
+ *   session: string, finished_at: string | null,
+ * }} WatchedBuild
+ *
+ * @typedef {{name: string, builds: WatchedBuild[]}} BuildSeries
+ *
+ * @typedef {{
+ *   result: string | null, last_good: string | null, first_bad: string | null, gain_pct: number | null,
+ *   gain_ci95_pct: Interval | null, detail: string, builds: {name: string, scores: number[], cause: string | null}[],
+ * }} Bisection
+ *
+ * @typedef {{id: string, created_at: string, engine_version: string | null, score: number, gain_pct: number}} Earlier
  *
  * @typedef {{
  *   rate: number | null, gpu_hour_cost: number | null, summary: string | null, notes: string[],
@@ -82,8 +100,11 @@
  * @typedef {{
  *   argv: string[], folder?: string, env: Record<string, string>, command: string, image?: string | null, mounts?: string[],
  *   instances?: number | null, written_files?: Record<string, string>, inherited?: Record<string, string>,
- *   parts?: Record<string, Part>,
+ *   parts?: Record<string, Part>, exact?: Built & {deployment?: {front: {launch: Built}, behind: {launch: Built}[]}},
  * }} Launch
+ *
+ * @typedef {{path?: string, text: string}} SourcePatch
+ * @typedef {{argv: string[], env: Record<string, string>, build?: {name: string | null, argv: string[], source: object | null, patches: SourcePatch[]}}} Built
  *
  * @typedef {{
  *   argv: string[], env: Record<string, string>, command: string, image?: string | null, engine: string,
@@ -121,7 +142,10 @@
  * }} SweepPoint
  *
  * @typedef {{
- *   spec: {budget: Budget, objective: {slo: Record<string, number>, levels?: number[]}, validation: {min_gain_pct: number}, seed: number},
+ *   spec: {
+ *     budget: Budget, objective: {slo: Record<string, number>, levels?: number[]}, validation: {min_gain_pct: number}, seed: number,
+ *     build?: string | null, watching?: {series: string, build: string, against: {build: string} | null, last: object | null},
+ *   },
  *   engine: string, engine_version: string | null, image_digest: string | null, workload: Workload,
  *   node: Machine | null, gpus: Gpu[], pairs: Pair[], jobs: Job[],
  * }} Evidence

@@ -6,6 +6,7 @@
 import { h } from './dom.js';
 import { capital, count, estimate, gain, interval, plain, sentence } from './format.js';
 import { isLowerBetter, metricName, metricValue, readMetric } from './metrics.js';
+import { buildFinding } from './report-builds.js';
 import { checkGrounds, sideEffectGrounds } from './safety.js';
 import { badge, icon } from './widgets.js';
 import { answersTerm, hasFailed, seeksVerdict, verdictTerm } from './words.js';
@@ -94,9 +95,10 @@ function grounds(report) {
     rows.push([tone, claim + (tone === 'good' && !pairs ? ' in the search' : ''), [...details].join('. ')]);
   }
 
-  if (candidate) rows.push(...checkGrounds(candidate, pending));
+  // A build is not a candidate that checks could hold back, and its result tells of any that it fails.
+  if (candidate && !report.watch) rows.push(...checkGrounds(candidate, pending));
   rows.push(...sideEffectGrounds(report));
-  const isTold = report.verdict_reason === 'accuracy_not_shown' || ['accuracy_rejected', 'skipped'].includes(candidate?.outcome ?? '');
+  const isTold = report.watch || report.verdict_reason === 'accuracy_not_shown' || ['accuracy_rejected', 'skipped'].includes(candidate?.outcome ?? '');
   if (candidate?.reason && !isTold) rows.push(['bad', capital(plain(candidate.outcome)), sentence(candidate.reason)]);
   if (report.simulated) rows.push(['warn', 'Simulated engine', 'These numbers say nothing about a real one']);
   return rows;
@@ -120,10 +122,15 @@ export function verdictSummary(report) {
       hasGain || report.verdict === 'validated_win' ? `${metricValue(metric, before)} → ${metricValue(metric, after)}` : `Baseline ${metricName(metric)}: ${metricValue(metric, before)}`));
 }
 
-/** @param {Report} report */
-export function verdictPanel(report) {
-  return h('section', { class: `card verdict ${verdictTerm(report)[0]}`, 'aria-label': 'Verdict' },
-    verdictSummary(report),
-    seeksVerdict(report) && report.baseline.outcome !== 'failed' && h('ul', { class: 'grounds', 'aria-label': 'Grounds' },
+/**
+ * @param {Report} report
+ * @param {boolean} hasLinks
+ */
+export function verdictPanel(report, hasLinks) {
+  const found = buildFinding(report, hasLinks);
+  const hasGrounds = found ? typeof report.watch?.gain_pct === 'number' : seeksVerdict(report) && report.baseline.outcome !== 'failed';
+  return h('section', { class: `card verdict ${found?.tone ?? verdictTerm(report)[0]}`, 'aria-label': found ? 'Result' : 'Verdict' },
+    found?.summary ?? verdictSummary(report),
+    hasGrounds && h('ul', { class: 'grounds', 'aria-label': 'Grounds' },
       grounds(report).map(([tone, claim, detail]) => h('li', {}, icon(tone), h('div', {}, h('strong', {}, claim), h('small', {}, detail))))));
 }

@@ -1,6 +1,6 @@
 // The server's vocabularies as labels and tones. A word that is not listed here is shown as it is.
 
-/** @import {Accuracy, Entry, Headline} from './types.js' */
+/** @import {Accuracy, Entry, Headline, Session} from './types.js' */
 /** @import {Tone} from './widgets.js' */
 /** @typedef {[Tone, string]} Term */
 
@@ -89,6 +89,49 @@ const stage = vocabulary({ waiting_for_gpus: ['wait', 'Waiting for GPUs'], warmu
 /** @param {string} word */
 export const stageName = (word) => stage(word)[1];
 
+const failure = vocabulary({ patch: ['bad', 'Patch does not apply'], build: ['bad', 'Build error'] });
+
+/**
+ * In lower case, as the rest of a sentence.
+ * @param {string} word A failure's class.
+ */
+export const failureName = (word) => failure(word)[1].toLowerCase();
+
+const result = vocabulary({
+  first: ['info', 'First'],
+  steady: ['idle', 'Steady'],
+  regression: ['bad', 'Regression'],
+  improvement: ['good', 'Improvement'],
+  broken: ['bad', 'Broken'],
+  spread: ['warn', 'Spread'],
+  inconclusive: ['warn', 'Inconclusive'],
+});
+
+/**
+ * What `watch` or `bisect` found. A build's name is kept as it is.
+ * @param {string} word Such as "steady" or "first bad: v3".
+ * @returns {Term}
+ */
+export const resultTerm = (word) => (word.startsWith('first bad: ') ? ['bad', capital(word)] : result(word));
+
+/** @type {Record<'yet' | 'ever', Term>} */
+export const NO_RESULT = { yet: ['wait', 'No result yet'], ever: ['idle', 'Not judged'] };
+
+/**
+ * Whether a build's gain is proved.
+ * @param {string} word Its result.
+ */
+export const isStep = (word) => word === 'regression' || word === 'improvement';
+
+/**
+ * What a session of `watch` or `bisect` has in place of a verdict.
+ * @param {Session} session
+ */
+export function findingTerm({ kind, series, finding: found, status: state }) {
+  if (found) return resultTerm(found);
+  return kind === 'bisect' || series ? NO_RESULT[state === 'finished' ? 'ever' : 'yet'] : undefined;
+}
+
 const FAILURES = ['baseline_failed', 'baseline_arg_error', 'baseline_accuracy_failed', 'queue_timeout', 'agent_lost', 'internal_error'];
 
 /** @param {Headline} session */
@@ -106,6 +149,12 @@ export function statusWord(session) {
 
 /** @param {Parameters<typeof statusWord>[0]} session */
 export const statusTerm = (session) => status(statusWord(session));
+
+/**
+ * To the server, a session of `watch` is a comparison.
+ * @param {{kind: string, series?: string}} session
+ */
+export const kindName = ({ kind, series }) => (series ? 'watch' : kind);
 
 /**
  * Whether a session of this kind sets out to prove a gain.
@@ -140,5 +189,5 @@ export const tellingJob = (entry) => entry.failed_job ?? entry.job;
 export function outcomeTerm(entry) {
   const [tone, label] = outcome(entry.outcome);
   if (entry.failure_owner && entry.failure_owner !== 'launch') return ['idle', `Stopped by the ${entry.failure_owner}`];
-  return [tone, entry.failure_class ? `${label}: ${plain(entry.failure_class)}` : label];
+  return [tone, entry.failure_class ? `${label}: ${failureName(entry.failure_class)}` : label];
 }
