@@ -169,11 +169,13 @@ check_action() {
     local action=deploy/github-action repository=$work/repository
     quietly check-jsonschema --builtin-schema vendor.github-actions "$action/action.yml"
     ! grep -n 'run:.*[$]{{' "$action/action.yml" || die "an input must reach the shell through env"
+    quietly "$warmlap" check "$action/example/watch.yaml" --build a --set series=nightly
     quietly "$warmlap" check "$action/example/compare-images.yaml" --set image=a --set variants.0.image=b
 
     # Laid out as in the workflow, so that actionlint holds it to the action's inputs and outputs.
     mkdir -p "$repository"/{.git,warmlap/deploy} "$work/stub"
     cp -r "$action" "$repository/warmlap/deploy"
+    install -D "$action/example/nightly.yml" "$repository/.github/workflows/nightly.yml"
     install -D "$action/example/workflow.yml" "$repository/.github/workflows/warmlap.yml"
     (cd "$repository" && actionlint)
 

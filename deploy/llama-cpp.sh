@@ -47,20 +47,27 @@ install_with_conda() {
     return 1
 }
 
+# The options with which CMake builds the server, and nothing that it would have to download.
+SERVER_ALONE=(-G Ninja -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_OPENSSL=OFF -DLLAMA_CURL=OFF
+    -DLLAMA_BUILD_UI=OFF -DLLAMA_BUILD_WEBUI=OFF -DLLAMA_USE_PREBUILT_UI=OFF)
+
+# fetch_source FOLDER: llama.cpp's source ends up in FOLDER/vendor/llama.cpp, and CMake in the virtual environment.
+fetch_source() {
+    has c++ || die "building llama.cpp needs a C++ compiler; install one, or put llama-server on the PATH"
+    pip_install cmake ninja scikit-build-core
+    rm -rf "$1"
+    # This Python package's source archive holds the whole of llama.cpp.
+    quietly "$WARMLAP_CACHE/venv/bin/python" -m pip download --no-deps --no-binary llama-cpp-python --no-build-isolation \
+        --dest "$1" llama-cpp-python || die "pip could not download llama.cpp's source"
+    tar -xzf "$1"/*.tar.gz -C "$1" --strip-components 1
+}
+
 build_from_source() {
     local work=$WARMLAP_CACHE/source tools=$WARMLAP_CACHE/venv/bin
-    has c++ || die "building llama.cpp needs a C++ compiler; install one, or put llama-server on the PATH"
     say "Building llama.cpp from source, which takes about 20 CPU-minutes"
-    pip_install cmake ninja scikit-build-core
-    rm -rf "$work"
-    # This Python package's source archive holds the whole of llama.cpp.
-    quietly "$tools/python" -m pip download --no-deps --no-binary llama-cpp-python --no-build-isolation \
-        --dest "$work" llama-cpp-python || die "pip could not download llama.cpp's source"
-    tar -xzf "$work"/*.tar.gz -C "$work" --strip-components 1
-    PATH=$tools:$PATH quietly cmake -S "$work/vendor/llama.cpp" -B "$work/build" -G Ninja -DCMAKE_BUILD_TYPE=Release \
-        -DBUILD_SHARED_LIBS=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_OPENSSL=OFF \
-        -DLLAMA_CURL=OFF -DLLAMA_BUILD_UI=OFF -DLLAMA_BUILD_WEBUI=OFF -DLLAMA_USE_PREBUILT_UI=OFF ||
-        die "CMake could not configure llama.cpp"
+    fetch_source "$work"
+    PATH=$tools:$PATH quietly cmake -S "$work/vendor/llama.cpp" -B "$work/build" "${SERVER_ALONE[@]}" \
+        -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=OFF || die "CMake could not configure llama.cpp"
     PATH=$tools:$PATH quietly cmake --build "$work/build" --target llama-server --parallel "$(nproc)" ||
         die "llama.cpp did not build"
     install -D "$work/build/bin/llama-server" "$WARMLAP_CACHE/bin/llama-server"

@@ -5,6 +5,8 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::builds::diff;
+use crate::cluster::with;
 use crate::launch_files::{apply_patch, quick_win};
 use crate::support::{Run, Scratch, WARMLAP, assert_mentions, eventually, variant};
 
@@ -257,4 +259,22 @@ spec:
         apply_patch(&scratch, "");
         assert_eq!(scratch.read("chat.yaml"), text.replace(old, new));
     }
+}
+
+#[test]
+#[ignore = "needs Podman"]
+fn a_build_runs_in_the_launchs_image_and_its_patch_is_seen_to_load_there() {
+    let scratch = Scratch::new();
+    let image = Image::build(&scratch, "built", "1\n");
+    scratch.write("src/factor", "1\n");
+    scratch.script(
+        "build.sh",
+        r#"read -r factor <factor; read -r version </version; echo $((factor * version)) >"$1/speed""#,
+    );
+    let keys = json!({
+        "image": image.name, "command": "/engine sim-engine --token-ms 40 --tuning-file {build.dir}/speed",
+        "build": {"command": "./build.sh {build.dir}", "source": "src"}, "variants": [{"patch": diff("factor", "1", "40")}],
+    });
+    let report = tune(&scratch, with(quick_win(), keys)).run().json(0);
+    assert_eq!((&report["verdict"], image.containers()), (&json!("validated_win"), 0), "{report}");
 }

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod bench;
+mod builds;
 mod chaos;
 mod cheats;
 mod check;
@@ -27,6 +28,7 @@ mod protocols;
 mod releases;
 mod scheduling;
 mod security;
+mod series;
 mod summaries;
 mod support;
 mod team;

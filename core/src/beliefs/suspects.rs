@@ -8,7 +8,7 @@ use warmlap_search::{BuildReading, Slowdown};
 use super::ideas::{Ideas, Proposal};
 use super::obstacles;
 use crate::base::stats::sequential::MOST_PAIRS;
-use crate::base::stats::{mean, standard_deviation};
+use crate::base::stats::{mean, standard_deviation, student};
 use crate::evidence::{BuildBoot, Evidence, LossTest};
 use crate::history::BisectBoots;
 
@@ -20,12 +20,15 @@ const FEWEST_PAIRS_OF_ALIKE_ENDS: usize = 3;
 /// The chances of one step at which its proof starts, and is dropped. Its pairs inform the model too.
 const WORTH_A_PROOF: f64 = 0.75;
 const NOT_WORTH_ITS_PROOF: f64 = 0.2;
-const SURE_OF_A_SLIDE: f64 = 0.95;
+const SURE_OF_A_SLIDE: f64 = 0.99;
 const MOST_PROOFS: usize = 4;
 
-/// A step is the cause unless this share of the ends' loss lies elsewhere, by so many standard errors.
+/// A step is the cause unless this share of the ends' loss lies elsewhere, by a one-sided test at this level.
 const SHARE_ELSEWHERE: f64 = 0.35;
-const ERRORS_ELSEWHERE: f64 = 2.5;
+const LEVEL_ELSEWHERE: f64 = 0.005;
+
+/// Of two builds that tell about as much, the one that needs no compiling goes first.
+const BUILT_ALREADY: f64 = 1.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -99,7 +102,7 @@ impl<'a> Suspects<'a> {
     }
 
     fn most_single_boots(&self) -> usize {
-        8 + 5 * self.builds.len().ilog2() as usize
+        10 + 7 * self.builds.len().ilog2() as usize
     }
 
     fn most_boots(&self) -> usize {
@@ -125,6 +128,7 @@ impl<'a> Suspects<'a> {
         }
     }
 
+    /// The first build must have been measured.
     fn belief(&self) -> Slowdown {
         let timed = || self.boots.iter().filter_map(|boot| Some((boot, boot.log_score?)));
         let nodes = timed().map(|(boot, _)| boot.node).unique().collect_vec();
@@ -159,12 +163,15 @@ impl<'a> Suspects<'a> {
         let tested = self.boots.iter().filter_map(gap_of).unique();
         let proofs = tested.flat_map(|gap| self.tests_of(BisectBoots::Proof(gap)).into_iter().map(move |it| (gap, it)));
         let (proofs, ends) = (proofs.collect_vec(), LossTest::losses(self.boots, BisectBoots::Ends));
-        if let Some((gap, proof)) = proofs.iter().find(|(_, proof)| proof.is_proved == Some(true)) {
-            return self.weigh_against_ends(*gap, &proof.losses, &ends);
-        }
         let (belief, ends_differ) =
             (self.belief(), self.tests_of(BisectBoots::Ends).first().and_then(|it| it.is_proved));
-        let loss = 1.0 - belief.none;
+        let (loss, gaps) = (1.0 - belief.none, self.gaps(&belief));
+        // One proof in twenty-five holds by chance, and the other boots then speak against it.
+        let is_likely =
+            |gap: &[usize; 2]| gaps.iter().any(|(own, chance)| own == gap && *chance >= NOT_WORTH_ITS_PROOF);
+        if let Some((gap, proof)) = proofs.iter().find(|(gap, proof)| proof.is_proved == Some(true) && is_likely(gap)) {
+            return self.weigh_against_ends(*gap, &proof.losses, &ends);
+        }
         match ends_differ {
             Some(true) => {}
             _ if loss >= LIKELY_LOSS => {}
@@ -173,7 +180,6 @@ impl<'a> Suspects<'a> {
             }
             _ => return BisectStep::Boot(BisectBoots::Ends),
         }
-        let gaps = self.gaps(&belief);
         let is_open = |gap: &[usize; 2]| proofs.iter().any(|(own, proof)| own == gap && proof.is_proved.is_none());
         let is_worth = |(gap, chance): &&([usize; 2], f64)| match is_open(gap) {
             true => *chance >= NOT_WORTH_ITS_PROOF,
@@ -192,16 +198,12 @@ impl<'a> Suspects<'a> {
                 Some(_) => BisectStep::Undecided,
             };
         }
-        // The build that is as likely to be slow as not tells the most.
-        let slow_from = gaps.iter().scan(0.0, |sum, ([_, bad], chance)| {
-            *sum += chance;
-            Some((*bad, *sum))
-        });
-        let mut choices = slow_from.chain([(0, 0.0)]).collect_vec();
-        // On either side of a sure step, the build with fewer boots goes next.
-        let cost = |&(build, chance): &(usize, f64)| (chance - 0.5).abs() + 0.02 * self.boots_of(build).count() as f64;
-        choices.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
-        BisectStep::Boot(BisectBoots::One(choices[0].0))
+        // The most telling build may be one that is known to be good or bad, if the node's own level is what is in doubt.
+        let worth = |build: usize| {
+            belief.disagreements[build] * if self.boots_of(build).next().is_some() { BUILT_ALREADY } else { 1.0 }
+        };
+        let usable = gaps.iter().flat_map(|(gap, _)| *gap);
+        BisectStep::Boot(BisectBoots::One(usable.max_by(|&a, &b| worth(a).total_cmp(&worth(b))).unwrap_or_default()))
     }
 
     /// A proved step may be only a part of the loss.
@@ -209,11 +211,14 @@ impl<'a> Suspects<'a> {
         let (Some(own), Some(whole)) = (mean(step), mean(ends)) else { return BisectStep::Found(gap) };
         let squares =
             |losses: &[f64]| standard_deviation(losses).unwrap_or_default().powi(2) * (losses.len() - 1) as f64;
-        let variance = (squares(step) + squares(ends)) / (step.len() + ends.len() - 2) as f64;
+        let freedom = step.len() + ends.len() - 2;
+        let variance = (squares(step) + squares(ends)) / freedom as f64;
         let error = (variance / step.len() as f64 + variance / ends.len() as f64).sqrt();
         match whole - own {
             rest if rest < SHARE_ELSEWHERE * whole || gap == [0, self.last()] => BisectStep::Found(gap),
-            rest if rest > ERRORS_ELSEWHERE * error && ends.len() > 2 => BisectStep::Spread(Some(gap)),
+            rest if ends.len() > 2 && student(freedom, LEVEL_ELSEWHERE).is_some_and(|t| rest > t * error) => {
+                BisectStep::Spread(Some(gap))
+            }
             _ if ends.len() >= MOST_PAIRS => BisectStep::Found(gap),
             _ => BisectStep::Boot(BisectBoots::Ends),
         }

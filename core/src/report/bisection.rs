@@ -108,9 +108,10 @@ impl Bisection {
                 (Some(BisectResult::NoDifference), detail)
             }
             BisectStep::Boot(_) | BisectStep::Undecided => {
-                let likeliest = suspects
-                    .likeliest()
-                    .filter(|(_, chance)| *chance >= 0.5 && has_reference && symptom == Symptom::Slower);
+                let likeliest = has_reference
+                    .then(|| suspects.likeliest())
+                    .flatten()
+                    .filter(|(_, chance)| *chance >= 0.5 && symptom == Symptom::Slower);
                 let hint =
                     likeliest.map(|([_, bad], _)| format!("; the likeliest is {}", name(bad))).unwrap_or_default();
                 let state = if stop.is_some() {

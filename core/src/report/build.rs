@@ -155,7 +155,10 @@ impl Report {
             sweep_exit_reason: stop.map(|stop| SweepExit::of(evidence, stop.reason)),
             simulated: evidence.is_simulated(),
             warnings,
-            summary: diagnosis.summary(evidence, headline.verdict, &best, headline.gain_pct),
+            summary: match spec.kind == Kind::Bisect || spec.watching.is_some() {
+                true => Vec::new(),
+                false => diagnosis.summary(evidence, headline.verdict, &best, headline.gain_pct),
+            },
             diagnosis,
             verdict: headline.verdict,
             verdict_reason: headline.verdict_reason,

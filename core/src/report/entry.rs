@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::failed_job::failed_job;
+use super::failed_job::{failed_build, failed_job};
 use crate::beliefs::{Beliefs, Obstacle, Past, Proposal, obstacles};
 use crate::evidence::{Evidence, Pair, Trial, Validation};
 use crate::history::{Assessment, Check, CheckResult, Checks, Objection, Outcome, Stop, VerdictReason};
@@ -140,7 +140,7 @@ impl Entry {
             accuracy: None,
             search_gain_pct: None,
             job: None,
-            failed_job: None,
+            failed_job: failed_build(evidence, deployment),
             replay: None,
             why: only.and_then(|idea| idea.why.clone()),
         }

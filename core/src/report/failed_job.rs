@@ -2,7 +2,16 @@
 
 use crate::evidence::{Evidence, Trial, Validation};
 use crate::history::{Outcome, Phase, Purpose, VerdictReason};
+use crate::launch::Deployment;
 use crate::spec::Kind;
+
+/// The probe in which its patch or its build failed. That job's log has the compiler's output.
+pub(super) fn failed_build(evidence: &Evidence<'_>, deployment: &Deployment) -> Option<u32> {
+    let mut probed =
+        deployment.launches().filter(|it| it.made().is_some()).filter_map(|it| evidence.probed.result_for(it));
+    let failed = probed.find(|result| result.failure.is_some())?;
+    evidence.results().filter(|(_, result)| *result == failed).map(|(job, _)| job.number).next()
+}
 
 /// A launch that has broken is not booted again, so its last block is the one that shows why.
 pub(super) fn failed_job(evidence: &Evidence<'_>, trial: &Trial<'_>) -> Option<u32> {

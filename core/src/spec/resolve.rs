@@ -51,7 +51,12 @@ impl SpecFile {
     ) -> Result<StoredSpec, Problem> {
         if self.kind == Kind::Bisect || !self.builds.is_empty() {
             ensure!(self.series.is_none(), "`bisect` adds nothing to a series; remove `series`");
-            return self.with_listed_builds()?.resolve_as_written(catalog, surveys);
+            // The user wrote no variants.
+            let of_builds = |problem: Problem| match problem.path.first().is_some_and(|key| key == "variants") {
+                true => Problem { path: vec!["builds".to_owned()], ..problem },
+                false => problem,
+            };
+            return self.with_listed_builds()?.resolve_as_written(catalog, surveys).map_err(of_builds);
         }
         match self.series() {
             Some(series) => self.resolve_in_series(series, past, (catalog, surveys)),

@@ -211,7 +211,7 @@ impl Reader<'_> {
             let is_same = dialect.id(&deployment) == dialect.id(self.baseline);
             ensure!(
                 !is_same || self.file.kind != Kind::Bisect,
-                "every build would start the same server; write {BUILD_NAME} where the command, the image or `env` names it"
+                "{name} would start the same server as the first build; write {BUILD_NAME} where the command, the image or `env` names it"
             );
             warnings.extend(
                 edit.patches.iter().filter_map(|it| Some(format!("{} cannot apply: {}", it.name(), it.flaw()?).into())),

@@ -26,7 +26,7 @@ use axum::{Json, Router};
 use opentelemetry::KeyValue;
 use serde_json::{Map, Value};
 use warmlap_core::api::Role::{Admin, Submit, View};
-use warmlap_core::api::{Blob, Caller, Closing, PriorityChange, Resumption, BuildSeries, Session};
+use warmlap_core::api::{Blob, BuildSeries, Caller, Closing, PriorityChange, Resumption, Session};
 use warmlap_core::report::{Report, VariantStatus};
 use warmlap_core::spec::recipe::Cookbook;
 use warmlap_core::spec::{SpecFile, VariantFile};

@@ -20,6 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use warmlap_core::api::{Event, ProblemDetails, Session};
 use warmlap_core::spec::schema_of;
+use warmlap_core::spec::series::{BuildResult, WatchedBuild};
 
 use super::auth::Access;
 use super::error::MEDIA_TYPE;
@@ -171,14 +172,19 @@ fn reference<T: JsonSchema>() -> Schema {
 }
 
 fn webhooks() -> Value {
-    let kind = "session.finished";
-    let properties = json!({"type": {"const": kind}, "timestamp": {"type": "string"}, "data": reference::<Session>()});
-    let schema = json!({"type": "object", "required": ["type", "timestamp", "data"], "properties": properties});
-    json!({kind: {"post": {
-        "summary": "Sent to each `--webhook` when a session ends, signed as Standard Webhooks says",
-        "requestBody": {"required": true, "content": {"application/json": {"schema": schema}}},
-        "responses": {"2XX": {"description": "It has arrived. Anything else is tried again for a day"}},
-    }}})
+    let webhook = |kind: &str, when: &str, data: Schema| {
+        let properties = json!({"type": {"const": kind}, "timestamp": {"type": "string"}, "data": data});
+        let schema = json!({"type": "object", "required": ["type", "timestamp", "data"], "properties": properties});
+        let post = json!({
+            "summary": format!("Sent to each `--webhook` when {when}, signed as Standard Webhooks says"),
+            "requestBody": {"required": true, "content": {"application/json": {"schema": schema}}},
+            "responses": {"2XX": {"description": "It has arrived. Anything else is tried again for a day"}},
+        });
+        (kind.to_owned(), json!({"post": post}))
+    };
+    let of_series = [BuildResult::Regression, BuildResult::Improvement, BuildResult::Broken]
+        .map(|result| webhook(&format!("series.{result}"), "a series has news", reference::<WatchedBuild>()));
+    [webhook("session.finished", "a session ends", reference::<Session>())].into_iter().chain(of_series).collect()
 }
 
 fn document_body<T: JsonSchema>(is_required: bool) -> Value {

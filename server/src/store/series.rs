@@ -2,7 +2,7 @@
 
 use sqlx::types::Json;
 use sqlx::{Result, SqliteConnection};
-use warmlap_core::api::{Page, BuildSeries};
+use warmlap_core::api::{BuildSeries, Page};
 use warmlap_core::spec::series::WatchedBuild;
 
 use super::database::Store;

@@ -7,7 +7,7 @@ use warmlap_core::evidence::Evidence;
 use warmlap_core::history::{Attempt, AttemptState, History, Stop};
 use warmlap_core::job::{Job, JobResult, Probe, Task};
 use warmlap_core::launch::engine::Catalog;
-use warmlap_core::measure::profile::{Profile, Share};
+use warmlap_core::measure::profile::{Kernel, Profile, Share};
 use warmlap_core::plan::{self, Step};
 use warmlap_core::report::Report;
 use warmlap_core::spec::Spec;
@@ -31,6 +31,7 @@ pub struct Session {
     pub model: Option<ModelFacts>,
     /// What a profile finds.
     pub shares: Vec<Share>,
+    pub kernels: Vec<Kernel>,
     pub history: History,
     running: Vec<Running>,
 }
@@ -49,8 +50,8 @@ impl Session {
     }
 
     pub fn with_spec(spec: Spec) -> Self {
-        let (nodes, probe, model, shares, history, running) = Default::default();
-        Self { spec, nodes, probe, model, shares, history, running }.on_nodes(1)
+        let (nodes, probe, model, shares, kernels, history, running) = Default::default();
+        Self { spec, nodes, probe, model, shares, kernels, history, running }.on_nodes(1)
     }
 
     pub fn on_nodes(self, count: usize) -> Self {
@@ -105,7 +106,8 @@ impl Session {
         let Task::Measure(procedure) = &job.task else {
             return JobResult { probe: Some(self.probe.clone()), model: self.model.clone(), ..JobResult::default() };
         };
-        let profile = procedure.profiled.as_ref().map(|_| Profile { kinds: self.shares.clone(), ..Profile::default() });
+        let profile = |_| Profile { kinds: self.shares.clone(), kernels: self.kernels.clone(), ..Profile::default() };
+        let profile = procedure.profiled.as_ref().map(profile);
         JobResult { profile, ..boot().result(procedure, gpus) }
     }
 

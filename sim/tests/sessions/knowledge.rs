@@ -5,7 +5,7 @@ use warmlap_core::base::node::ModelFacts;
 use warmlap_core::history::{Outcome, Phase, Verdict};
 use warmlap_core::launch::engine::KernelKind;
 use warmlap_core::launch::failure::FailureClass;
-use warmlap_core::measure::profile::Share;
+use warmlap_core::measure::profile::{Kernel, Share};
 use warmlap_core::spec::recipe::{Recipe, Replay};
 use warmlap_sim::harness::{Boot, Session};
 
@@ -115,4 +115,39 @@ fn time_in_one_kind_of_kernel_moves_its_ideas_forward() {
     };
     let counts = [KernelKind::Attention, KernelKind::Idle].map(early_attention_ideas);
     assert!(counts[0] > counts[1], "{counts:?}");
+}
+
+#[test]
+fn a_win_that_is_far_below_an_earlier_tunings_says_so() {
+    let first_week = recipe("graphs", &[("graphs", 2.0)]);
+    let tuned_again = |factor: f64| {
+        let mut later = session("graphs", &[]);
+        later.spec.recipes = Some(vec![first_week.clone()]);
+        let report = later.run(world(&[("graphs", factor)]));
+        assert_eq!(report.verdict, Some(Verdict::ValidatedWin));
+        (
+            (report.earlier[0].gain_pct / 10.0).round(),
+            report.warnings.iter().any(|it| it.contains("worse than that of session")),
+        )
+    };
+    assert_eq!([tuned_again(1.2), tuned_again(2.0)], [(-4.0, true), (0.0, false)]);
+}
+
+#[test]
+fn a_patch_that_gains_more_than_its_kernel_takes_gets_a_warning() {
+    let is_doubted = |share_pct: f64| {
+        let patch = "--- a/vllm/k.py\n+++ b/vllm/k.py\n@@ -1 +1 @@\n-rope_kernel(1)\n+rope_kernel(2)\n";
+        let variants = format!("variants={}", json!([{"patch": patch}]));
+        let mut session = Session::new(&["command=vllm serve M -tp 2", "profile=true", &variants]);
+        let name = "void ops::rope_kernel<half>(int)".to_owned();
+        session.kernels =
+            vec![Kernel { name, kind: KernelKind::Other, calls: 1, total_ms: 1.0, share_pct, shapes: Vec::new() }];
+        let speed = |scene: &warmlap_sim::harness::Scene<'_>| {
+            if scene.job.deployment.launch().patches().is_empty() { 1000.0 } else { 1300.0 }
+        };
+        let report = session.run(|scene| Boot::serves(speed(scene) + f64::from(scene.job.number % 3)));
+        assert_eq!(report.verdict, Some(Verdict::ValidatedWin));
+        report.warnings.iter().any(|warning| warning.contains("more than the profile allows"))
+    };
+    assert_eq!([is_doubted(10.0), is_doubted(30.0)], [true, false]);
 }
