@@ -73,7 +73,7 @@ def main(binary: str, work: Path, model: str) -> None:
     started = time.monotonic()
     found = json.loads(warmlap("bisect", "spec.json", "--builds", f"{commits[0]}..HEAD", "--json"))
     print(
-        f"{found['detail']}: {found['gain_pct']}%, {found['spent']['boots']} boots, {time.monotonic() - started:.0f} s"
+        f"{found['detail']}: {found['gain_pct'] or 0:+.1f}%, {found['spent']['boots']} boots, {time.monotonic() - started:.0f} s"
     )
     require([found["last_good"], found["first_bad"]] == commits[PLANTED - 1 : PLANTED + 1], "bisect did not name it")
 

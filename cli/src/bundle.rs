@@ -1,9 +1,13 @@
 //! Packs a file or folder for upload. The same content gives the same digest, whatever its times and owners.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufWriter};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use itertools::Itertools;
 use warmlap_core::api::MAX_BLOB_BYTES;
@@ -25,9 +29,27 @@ impl Bundle {
     }
 
     pub fn pack(path: &Path) -> io::Result<Self> {
+        Self::pack_without(path, &HashSet::new())
+    }
+
+    /// What git ignores is left out. It is mostly an earlier build, which would pass for a new one or lead back here.
+    pub fn of_source(path: &Path) -> io::Result<Self> {
+        if !path.join(".git").exists() {
+            return Self::pack(path);
+        }
+        let (path, ignored) =
+            (path.canonicalize()?, ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
+        let listed = Command::new("git").arg("-C").arg(&path).args(ignored).output();
+        let listed =
+            listed.map_err(|error| io::Error::other(format!("it is a checkout, and git cannot be run: {error}")))?;
+        let names = listed.stdout.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+        Self::pack_without(&path, &names.map(|name| path.join(OsStr::from_bytes(name))).collect())
+    }
+
+    fn pack_without(path: &Path, left_out: &HashSet<PathBuf>) -> io::Result<Self> {
         let whole = if path.file_name().is_some() { path.to_owned() } else { path.canonicalize()? };
         let mut entries = Vec::new();
-        list(&whole, Path::new(whole.file_name().unwrap_or("root".as_ref())), &mut entries, &mut 0)?;
+        list(&whole, Path::new(whole.file_name().unwrap_or("root".as_ref())), left_out, &mut entries, &mut 0)?;
 
         let (file, archive) = tempfile::NamedTempFile::new()?.into_parts();
         let mut builder = tar::Builder::new(BufWriter::new(file));
@@ -55,7 +77,13 @@ impl Bundle {
 }
 
 /// Each path with its name in the archive, in sorted order.
-fn list(source: &Path, name: &Path, entries: &mut Vec<(PathBuf, PathBuf)>, bytes: &mut u64) -> io::Result<()> {
+fn list(
+    source: &Path,
+    name: &Path,
+    left_out: &HashSet<PathBuf>,
+    entries: &mut Vec<(PathBuf, PathBuf)>,
+    bytes: &mut u64,
+) -> io::Result<()> {
     let meta = source.metadata().map_err(|error| match source.is_symlink() {
         true => io::Error::other(format!("the link {} leads nowhere; remove it", source.display())),
         false => error,
@@ -72,7 +100,8 @@ fn list(source: &Path, name: &Path, entries: &mut Vec<(PathBuf, PathBuf)>, bytes
     entries.push((source.to_owned(), name.to_owned()));
     if meta.is_dir() {
         let children: Vec<_> = std::fs::read_dir(source)?.map_ok(|child| child.file_name()).try_collect()?;
-        children.iter().sorted().try_for_each(|child| list(&source.join(child), &name.join(child), entries, bytes))?;
+        let mut kept = children.iter().sorted().filter(|child| !left_out.contains(&source.join(child)));
+        kept.try_for_each(|child| list(&source.join(child), &name.join(child), left_out, entries, bytes))?;
     }
     Ok(())
 }

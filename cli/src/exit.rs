@@ -76,8 +76,8 @@ impl Condition {
             Self::Regression | Self::Flagged if watched.is_some() => {
                 matches!(watched, Some(BuildResult::Regression | BuildResult::Broken))
             }
-            Self::Accuracy if watched.is_some_and(|result| result != BuildResult::Broken) => false,
-            Self::Inconclusive if watched.is_some() => false,
+            Self::Accuracy if watched.is_some() => matches!(reason, Some(Accuracy | AccuracyNotShown)),
+            Self::Inconclusive if watched.is_some() => report.watch.iter().any(|build| build.is_in_doubt),
             Self::Regression => match reason {
                 Some(NoBudget | UnusableData) => report.kind == Kind::Compare,
                 _ => matches!(reason, Some(Regression | Slo | LaunchFailed | NotEngaged | DropIn | Unearned)),

@@ -41,12 +41,14 @@ pub fn attach(file: &mut SpecFile, folder: &Path) -> Result<Vec<Bundle>, Problem
         let read = all.into_iter().map(|patch| read_patch(patch, folder)).collect::<Result<_, _>>();
         *patches = TextOr::Structure(read.within("patch").within(index).within("variants")?);
     }
+    let is_compiled = file.build.command.is_some();
     let mut bundles = Vec::new();
     for (key, entry) in file.files_mut() {
         if let TextOr::Text(written) = entry {
             let path = in_folder(folder, written);
-            let bundle = Bundle::pack(&path)
-                .map_err(|error| Problem::at(&key, format!("cannot read {}: {error}", path.display())))?;
+            let pack = if is_compiled && key.ends_with("build.source") { Bundle::of_source } else { Bundle::pack };
+            let bundle =
+                pack(&path).map_err(|error| Problem::at(&key, format!("cannot read {}: {error}", path.display())))?;
             *entry = uploaded(&absolute(path), bundle.digest.clone());
             bundles.push(bundle);
         }

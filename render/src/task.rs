@@ -54,10 +54,11 @@ impl Offer {
         let fate = self.status.as_ref().map(|VariantStatus { entry, verdict, gain_pct, in_best, .. }| {
             let figure =
                 Some(gain(*gain_pct)).filter(|it| !it.is_empty()).unwrap_or_else(|| estimate(entry.search_gain_pct));
+            let figure = after(" ", Some(figure).filter(|it| !it.is_empty()));
             let best = if *in_best { ", and it is in the best launch" } else { "" };
             let lines = Some(entry.log_lines.join("\n")).filter(|it| !it.is_empty()).map(|lines| fenced("", &lines));
             let reason = after(": ", entry.reason.as_ref());
-            format!("{}{} {figure}{best}{reason}{}", entry.outcome, after(", ", *verdict), after("\n\n", lines))
+            format!("{}{}{figure}{best}{reason}{}", entry.outcome, after(", ", *verdict), after("\n\n", lines))
         });
         let fate = or_blank(fate.or(self.refusal.as_ref().map(|cause| format!("refused: {cause}"))));
         format!("### Try {}: {} ({})\n\n{fate}", self.run, self.name, self.path)

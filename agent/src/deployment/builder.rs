@@ -190,7 +190,9 @@ impl Builder<'_> {
     }
 
     async fn compile(&mut self, doing: &str) -> Result<(), Failure> {
-        let Some(compiler) = self.launcher.part.launch.compiler() else { return Ok(()) };
+        let Some(mut compiler) = self.launcher.part.launch.compiler() else { return Ok(()) };
+        // The data folder may lie within a checkout of the user's, which git must not take for the source's.
+        compiler.env.insert("GIT_CEILING_DIRECTORIES".to_owned(), self.bench.root.to_string_lossy().into_owned());
         self.run(&compiler, doing).await
     }
 

@@ -112,7 +112,9 @@ impl TaskFolder {
             }
         }
         let mut patches = self.with_endings(&["diff", "patch"])?;
-        if let Some(untouched) = self.untouched.as_ref().filter(|_| all.is_empty() && patches.is_empty()) {
+        if let Some(untouched) =
+            self.untouched.as_ref().filter(|_| all.iter().all(|it| it.variant.is_err()) && patches.is_empty())
+        {
             let diff = differences(&untouched.path().join("source"), &self.path.join("source"));
             if !diff.is_empty() {
                 fs::write(patches.push_mut(self.path.join("edits.diff")), diff)?;

@@ -67,8 +67,8 @@ impl Optimiser {
         let tries = tries.ok_or_else(|| Problem::at("tries", format!("out of range; give 1 to {MOST_TRIES}")))?;
         let of_build = if let Some(TextOr::Text(path)) = &spec.build.source { Some(path.clone()) } else { None };
         let source = source.or(of_build).map(|path| in_folder(folder, &path));
-        let source =
-            source.map(|path| Bundle::pack(&path).map_err(|error| format!("cannot read {}: {error}", path.display())));
+        let source = source
+            .map(|path| Bundle::of_source(&path).map_err(|error| format!("cannot read {}: {error}", path.display())));
         let (source, folder) = (source.transpose().within("source")?, Path::new(".").join(folder));
         Ok(Some(Self { argv, env, folder, source, tries, timeout: timeout.unwrap_or(USUAL_TIMEOUT) }))
     }

@@ -74,7 +74,8 @@ impl Progress {
         for job in report.evidence.jobs.iter().filter(|job| self.jobs_shown.insert(job.number)) {
             self.bar.suspend(|| say(job_line(report, job)));
         }
-        for entry in report.variants.iter().filter(|entry| entry.outcome == Outcome::Failed && entry.job.is_none()) {
+        let unbooted = report.variants.iter().filter(|entry| entry.job.or(entry.failed_job).is_none());
+        for entry in unbooted.filter(|entry| entry.outcome == Outcome::Failed) {
             let line = format!("     not booted {}: {}", entry.name, or_blank(entry.reason.as_ref()));
             if self.said.insert(line.clone()) {
                 self.note(&line);

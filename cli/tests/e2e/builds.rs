@@ -69,7 +69,8 @@ fn a_build_that_cannot_work_is_refused_with_its_fix() {
     let (keys, top_level) = (compiled(&scratch), json!([{"patch": diff("speed", "1", "2")}]));
     for (change, fix) in [
         (json!({"build": {}}), "add `build.command`"),
-        (json!({"build": {"command": "make {build}"}}), "--build NAME"),
+        (json!({"command": scratch.sim("--label {build}"), "build": {}}), "--build NAME"),
+        (json!({"command": scratch.sim(""), "series": "s"}), "the same server"),
         (json!({"build": {"command": "make", "name": "a; rm b"}}), "cannot name a build"),
         (json!({"build": {"command": "make {build.src}"}}), "unknown placeholder"),
         (json!({"command": scratch.sim(""), "variants": top_level}), "would not run the patch"),
@@ -145,7 +146,7 @@ fn the_example_optimiser_mends_its_patch_and_the_export_builds_it() {
     let script = scratch.read("home/serve.sh").trim_end().to_owned() + " --port 0";
     scratch.script("home/serve.sh", &script);
     for start in
-        [&["home/serve.sh"][..], &["-c", &printed.replace(&format!("&& {WARMLAP}"), &format!("&& exec {WARMLAP}"))]]
+        [&["home/serve.sh"][..], &["-c", &printed.replace(&format!("  {WARMLAP}"), &format!("exec {WARMLAP}"))]]
     {
         let engine = Command::new("sh").args(start).current_dir(scratch.path("")).start();
         engine.await_line("loaded tuned config");

@@ -2,7 +2,7 @@
 
 use super::pair::{Pair, Ruling};
 use super::{answers, bounds, drop_in, earned, levels};
-use crate::history::{Check, CheckResult, Ending, Review, VerdictReason};
+use crate::history::{Check, CheckResult, Ending, Objection, Review, VerdictReason};
 use crate::job::{JobResult, Task};
 use crate::measure::abilities::Abilities;
 use crate::spec::Spec;
@@ -23,10 +23,13 @@ pub(super) fn review(
     is_last: bool,
 ) -> (Review, Option<Ending>) {
     let (mut review, is_win) = (Review::default(), matches!(by_speed, Some(Ok(_))));
+    let (is_watched, is_slower) = (spec.watching.is_some(), by_speed == Some(Err(VerdictReason::Regression)));
     let block = &pairs.last().expect("a review follows a pair").attempt.block;
     let mut rulings = Vec::new();
     for &check in block.checks.iter().filter(|check| check.applies_to(spec)) {
         let ruling = match check {
+            // A build need not meet an SLO that the earlier one misses too. One that it has lost is part of `by_speed`.
+            Check::SloMargin | Check::GoodRequests if is_watched => continue,
             Check::SloMargin => bounds::slo_margin(spec, pairs),
             Check::NoWorse => bounds::no_worse(spec, pairs),
             Check::Levels => levels::rule(spec, pairs),
@@ -61,20 +64,21 @@ pub(super) fn review(
         review.checks.insert(check, result);
         rulings.push(ruling);
     }
-    // A failure is worth telling whatever the speed. The rest matters only where it stops a win.
+    // A failure is worth telling whatever the speed. The rest matters only where it stops a win, or where a watched
+    // build would otherwise pass for unchanged.
+    let is_of_any_build = |check| matches!(check, Check::Harmless | Check::NoWorse | Check::DropIn);
+    let matters = |objection: &Objection| is_win || is_watched && !is_slower && is_of_any_build(objection.check);
     let weighed = rulings.into_iter().filter_map(|ruling| match ruling {
         Ruling::Failed(objection) => Some((0, objection)),
-        Ruling::Unproven(objection) if is_win => Some((1, objection)),
-        Ruling::Open(objection) if is_win => Some((2, objection)),
+        Ruling::Unproven(objection) if matters(&objection) => Some((1, objection)),
+        Ruling::Open(objection) if matters(&objection) => Some((2, objection)),
         _ => None,
     });
     let worst = weighed.min_by_key(|(rank, objection)| (*rank, objection.check != Check::Harmless));
+    let outweighs_a_loss = |check| check == Check::Harmless || is_watched && check == Check::DropIn;
     let ending = match &worst {
         Some((2, _)) if !is_last => None,
-        Some((rank, objection))
-            if by_speed
-                .is_some_and(|it| it != Err(VerdictReason::Regression) || objection.check == Check::Harmless) =>
-        {
+        Some((rank, objection)) if by_speed.is_some() && (!is_slower || outweighs_a_loss(objection.check)) => {
             Some(Err(match objection.check {
                 Check::Harmless if *rank == 0 => VerdictReason::Accuracy,
                 Check::Harmless => VerdictReason::AccuracyNotShown,

@@ -11,7 +11,7 @@ use super::{options, spec};
 use crate::base::digest::Digest;
 use crate::base::keys::MASK;
 use crate::base::shell::{self, SECRET_START, fill_secrets};
-use crate::launch::{Container, File, Launch, RuntimeOption, map_strings};
+use crate::launch::{Container, File, Launch, RuntimeOption, SourcePatch, map_strings};
 use crate::report::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -225,12 +225,14 @@ impl Export<'_> {
         Ok(chain(flags, source.iter().map(|patch| format!("{}\n", patch.text.trim_end_matches('\n')))).collect())
     }
 
-    /// Where the winner's source patches go.
+    /// Where the winner's source patches go, unless that is as with any `git diff`.
     fn patch_directions(&self) -> Vec<String> {
         let Some(build) = &self.report.best.exact.launch.build else { return Vec::new() };
         let place =
             build.overlaid().map_or("the source's top folder".to_owned(), |it| format!("the folder that holds {it}"));
-        let each = build.patches.iter().map(|patch| {
+        let is_usual =
+            |patch: &&SourcePatch| self.report.patch.is_none() && build.overlaid().is_none() && patch.depth(None) == 1;
+        let each = build.patches.iter().filter(|patch| !is_usual(patch)).map(|patch| {
             format!("{} applies with `patch -p{}` in {place}.", patch.name(), patch.depth(build.overlaid()))
         });
         each.collect()

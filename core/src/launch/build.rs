@@ -41,9 +41,9 @@ impl Default for Build {
 }
 
 impl Build {
-    /// `text` with its name in place of `{build}`.
+    /// `text` with its name in place of `{build}`. Without a name it is the source as it is, which git calls HEAD.
     pub fn named(&self, text: &str) -> String {
-        self.name.as_ref().map_or_else(|| text.to_owned(), |name| text.replace(BUILD_NAME, name))
+        text.replace(BUILD_NAME, self.name.as_deref().unwrap_or("HEAD"))
     }
 
     /// Equal for builds that are made alike from the same content.

@@ -64,7 +64,7 @@ pub use scope::{Facts, Installed, Load, Scope};
 pub use seating::{Footprint, Seat, Seating};
 pub use secrets::{ENGINE_KEY, Secrets};
 pub use soundness::MOST_PROCESSES;
-pub use source_patch::{NewTexts, SourcePatch};
+pub use source_patch::{PatchedFile, SourcePatch};
 pub use unwrapped::{Trace, Unwrapped};
 pub use warning::{Doubt, Warning};
 pub use whole::{WholeScope, split_part};

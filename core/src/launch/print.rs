@@ -129,11 +129,12 @@ impl Launch {
             Some(path) => File::Bundle { digest: Digest::of(text), path },
             None => File::Text { name: "patch.diff".to_owned(), text: text.clone() },
         };
+        let and = if self.made().is_some() { " &&\n  " } else { " && " };
         let lines = self.build_steps(&here, file_of).into_iter().chain([self.built_in(&here)]).flat_map(|step| {
             let write = |(name, text): (String, String)| format!("printf '%s\\n' {} > {name}", words(&text));
             step.written_files().into_iter().map(write).chain([step.command_line()])
         });
-        self.folder.iter().map(|folder| format!("cd {}", shell::quote(folder))).chain(lines).join(" && ")
+        self.folder.iter().map(|folder| format!("cd {}", shell::quote(folder))).chain(lines).join(and)
     }
 
     /// Its `command` keeps its placeholders.

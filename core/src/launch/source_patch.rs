@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use diffy::Line;
-use diffy::patch_set::{FileOperation, FilePatch, ParseOptions, PatchSet};
+use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchSet};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::text::base_name;
 
-const MAKE_ONE: &str = "make it with `git diff` or `diff -ru`";
+const MAKE_ONE: &str = "make it with `git diff` or `diff -ruN`";
 
 /// Folders of a repository that hold its Python package.
 const ABOVE_A_PACKAGE: [&str; 2] = ["python", "src"];
@@ -24,8 +24,15 @@ pub struct SourcePatch {
     pub text: String,
 }
 
-/// The new text of each file that a patch touches. `None` deletes it.
-pub type NewTexts = BTreeMap<String, Option<String>>;
+/// What becomes of each file that a patch touches. `None` deletes it.
+pub type PatchedFiles = BTreeMap<String, Option<PatchedFile>>;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PatchedFile {
+    pub text: String,
+    /// Absent if that stays as it is.
+    pub is_executable: Option<bool>,
+}
 
 /// What a file is called before and after.
 fn names<'a>(file: &'a FilePatch<'_, str>) -> [Option<&'a str>; 2] {
@@ -43,7 +50,35 @@ impl SourcePatch {
         self.path.as_deref().map_or("patch.diff", base_name)
     }
 
+    /// Undoes what an editor did to the diff itself. One of a source with CRLF has none on its `@@` lines.
+    pub fn tidied(mut self) -> Self {
+        if self.text.split('\n').any(|line| {
+            line.starts_with("@@ ") && line.ends_with("@@\r") || line.starts_with("+++ ") && line.ends_with('\r')
+        }) {
+            self.text = self.text.replace("\r\n", "\n");
+        }
+        if !self.text.ends_with('\n') {
+            self.text.push('\n');
+        }
+        self
+    }
+
+    /// From each first hunk on, up to the next commit's message.
+    fn body(&self) -> impl Iterator<Item = &str> + Clone {
+        let marked = self.text.lines().scan(false, |is_body, line| {
+            *is_body =
+                line.starts_with("@@ ") || *is_body && !line.starts_with("From ") && !line.starts_with("commit ");
+            Some(is_body.then_some(line))
+        });
+        marked.flatten()
+    }
+
     fn files(&self) -> Result<Vec<FilePatch<'_, str>>, String> {
+        if let Some(line) =
+            self.text.lines().find(|line| line.starts_with("Only in ") || line.starts_with("Binary files "))
+        {
+            bail!("it leaves a file out (`{line}`); {MAKE_ONE}, or delete that line");
+        }
         let is_from_git = self.text.lines().any(|line| line.starts_with("diff --git "));
         let options = if is_from_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
         let files: Vec<_> = PatchSet::parse(&self.text, options)
@@ -54,8 +89,7 @@ impl SourcePatch {
         let hunks =
             files.iter().filter_map(|file| file.patch().as_text()).flat_map(|patch| patch.hunks()).collect_vec();
         let added = hunks.iter().flat_map(|hunk| hunk.lines()).filter(|line| matches!(line, Line::Insert(_))).count();
-        let body = self.text.lines().skip_while(|line| !line.starts_with("@@ "));
-        let written = |start: &str| body.clone().filter(|it| it.starts_with(start) && !it.starts_with("+++ ")).count();
+        let written = |start: &str| self.body().filter(|it| it.starts_with(start) && !it.starts_with("+++ ")).count();
         ensure!(
             hunks.len() == written("@@ ") && added >= written("+"),
             "a hunk has more lines than its @@ line counts; {MAKE_ONE}"
@@ -63,14 +97,11 @@ impl SourcePatch {
         Ok(files)
     }
 
-    /// How many folders `patch -p` must drop from its paths. A diff without prefixes has one name on both sides.
+    /// How many folders `patch -p` must drop from its paths. A diff without prefixes has one top folder on both sides.
     fn prefixes(files: &[FilePatch<'_, str>]) -> usize {
         let changed = files.iter().find(|file| file.operation().is_modify());
-        usize::from(
-            changed.is_none_or(|file| {
-                names(file).iter().all_unique() && names(file)[1].is_some_and(|it| it.contains('/'))
-            }),
-        )
+        let tops = |file| names(file).map(|path| Some(path?.split_once('/')?.0));
+        usize::from(changed.map(tops).is_none_or(|[from, to]| from != to && to.is_some()))
     }
 
     /// The same for the folder that the patch is applied in. With a `package`, that is the folder above it.
@@ -94,8 +125,8 @@ impl SourcePatch {
     }
 
     /// Every line of context must match, though not at its old place. `read` gives a file's text, if there is one.
-    pub fn apply(&self, package: Option<&str>, read: impl Fn(&str) -> Option<String>) -> Result<NewTexts, String> {
-        let (files, mut changed) = (self.files()?, NewTexts::new());
+    pub fn apply(&self, package: Option<&str>, read: impl Fn(&str) -> Option<String>) -> Result<PatchedFiles, String> {
+        let (files, mut changed) = (self.files()?, PatchedFiles::new());
         let depth = self.depth(package);
         for file in &files {
             // Git writes the names of a moved file without their prefixes.
@@ -109,7 +140,7 @@ impl SourcePatch {
                     bail!("{path} is outside the installed package {package}; leave it out, or give a `build.source`");
                 }
             }
-            let current = |path: &String| changed.get(path).cloned().unwrap_or_else(|| read(path));
+            let current = |path: &String| changed.get(path).map_or_else(|| read(path), |file| Some(file.clone()?.text));
             let old = match (&from, &to) {
                 (Some(from), Some(to)) if !is_moved => current(to).or_else(|| current(from)),
                 (Some(from), _) => current(from),
@@ -124,7 +155,11 @@ impl SourcePatch {
             };
             let new = diffy::apply(&old, patch).map_err(|error| format!("{name} is not as it expects ({error})"))?;
             changed.extend(from.filter(|_| file.operation().is_rename()).map(|from| (from, None)));
-            changed.insert(name, to.map(|_| new));
+            // `diff -N` gives a deleted file a name on both sides too.
+            let is_deleted =
+                to.is_none() || new.is_empty() && patch.hunks().iter().any(|hunk| hunk.new_range().end() == 0);
+            let is_executable = file.new_mode().map(|mode| *mode == FileMode::Executable);
+            changed.insert(name, (!is_deleted).then_some(PatchedFile { text: new, is_executable }));
         }
         Ok(changed)
     }
@@ -134,9 +169,9 @@ impl SourcePatch {
 mod tests {
     use super::*;
 
-    fn apply(text: &str, package: Option<&str>) -> Result<NewTexts, String> {
+    fn apply(text: &str, package: Option<&str>) -> Result<PatchedFiles, String> {
         let read = |path: &str| (path == "pkg/k.py").then(|| "zero\none\ntwo\n".to_owned());
-        SourcePatch { path: None, text: text.to_owned() }.apply(package, read)
+        SourcePatch { path: None, text: text.to_owned() }.tidied().apply(package, read)
     }
 
     const HUNK: &str = "@@ -1,2 +1,2 @@\n one\n-two\n+2\n";
@@ -150,11 +185,17 @@ mod tests {
                 None,
             ),
             ("--- pkg/k.py\n+++ pkg/k.py\n", None),
+            ("--- pkg/k.py.orig\n+++ pkg/k.py\n", None),
             ("--- a/python/pkg/k.py\n+++ b/python/pkg/k.py\n", Some("pkg")),
         ] {
             let text = format!("{header}{HUNK}");
-            let new = NewTexts::from([("pkg/k.py".to_owned(), Some("zero\none\n2\n".to_owned()))]);
-            assert_eq!(apply(&text, package), Ok(new), "{header}");
+            let new = PatchedFiles::from([(
+                "pkg/k.py".to_owned(),
+                Some(PatchedFile { text: "zero\none\n2\n".to_owned(), is_executable: None }),
+            )]);
+            for saved in [&text, text.trim_end(), &text.replace('\n', "\r\n")] {
+                assert_eq!(apply(saved, package).as_ref(), Ok(&new), "{saved}");
+            }
             assert_eq!(SourcePatch { path: None, text }.package().as_deref(), Some("pkg"), "{header}");
         }
     }
@@ -162,9 +203,27 @@ mod tests {
     #[test]
     fn files_are_made_moved_and_deleted() {
         let text = "diff --git a/pkg/k.py b/pkg/j.py\nsimilarity index 100%\nrename from pkg/k.py\nrename to pkg/j.py\n\
-                    diff --git a/n b/n\nnew file mode 100644\n--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+new\n";
+                    diff --git a/n b/n\nnew file mode 100755\n--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+new\n";
+        let file = |text: &str, is_executable| PatchedFile { text: text.to_owned(), is_executable };
         let changed = serde_json::json!(apply(text, None).unwrap());
-        assert_eq!(changed, serde_json::json!({"n": "new\n", "pkg/j.py": "zero\none\ntwo\n", "pkg/k.py": null}));
+        assert_eq!(
+            changed,
+            serde_json::json!({"n": file("new\n", Some(true)), "pkg/j.py": file("zero\none\ntwo\n", None), "pkg/k.py": null})
+        );
+        let emptied = apply("--- a/pkg/k.py\n+++ b/pkg/k.py\n@@ -1,3 +0,0 @@\n-zero\n-one\n-two\n", None);
+        assert_eq!(emptied, Ok([("pkg/k.py".to_owned(), None)].into()));
+    }
+
+    #[test]
+    fn a_series_of_commits_applies_in_order() {
+        let commit = |hunk: &str| {
+            let header = "diff --git a/pkg/k.py b/pkg/k.py\n--- a/pkg/k.py\n+++ b/pkg/k.py";
+            format!(
+                "From 1234 Mon Sep 17 00:00:00 2001\nSubject: faster\n\n+3% on decode\n---\n{header}\n{hunk}-- \n2.43.0\n\n"
+            )
+        };
+        let changed = apply(&(commit(HUNK) + &commit("@@ -3 +3 @@\n-2\n+II\n")), None).unwrap();
+        assert_eq!(changed["pkg/k.py"].as_ref().unwrap().text, "zero\none\nII\n");
     }
 
     #[test]
@@ -176,6 +235,7 @@ mod tests {
             (with("pkg/k.py", &format!("{HUNK}and then\n@@ -9 +9 @@\n-a\n")), None, "git diff"),
             (with("pkg/k.py", &HUNK.replace("one", "1")), None, "pkg/k.py is not as it expects"),
             (with("pkg/other.py", HUNK), None, "has no text file pkg/other.py"),
+            (format!("Only in b: new.py\n{}", with("pkg/k.py", HUNK)), None, "leaves a file out"),
             (with("../k.py", HUNK), None, "no path within the source"),
             (with("pkg/k.py", HUNK) + &with("csrc/k.cu", HUNK), Some("pkg"), "outside the installed package"),
         ] {

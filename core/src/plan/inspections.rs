@@ -76,7 +76,10 @@ fn errands(evidence: &Evidence<'_>, most_seconds: f64) -> [Errands; 2] {
             }
             [again.clone(), again]
         }
-        None if evidence.spec.validation.replicas.0 == Some(1) => [all.clone(), all],
+        // There may be no second pair.
+        None if evidence.spec.validation.replicas.0 == Some(1) || evidence.spec.watching.is_some() => {
+            [all.clone(), all]
+        }
         None => [all, none],
     }
 }

@@ -102,9 +102,14 @@ impl Bisection {
                 )
             }
             BisectStep::NoDifference => {
-                let detail = format!(
-                    "the ends do not differ: {last} is not shown to be slower than {first}, and its answers hold"
-                );
+                let detail = match gain_ci95_pct {
+                    Some([low, _]) if low > 0.0 => {
+                        format!("{last} is faster than {first}, and not slower; list the good build first")
+                    }
+                    _ => format!(
+                        "the ends do not differ: {last} is not shown to be slower than {first}, or to answer wrongly"
+                    ),
+                };
                 (Some(BisectResult::NoDifference), detail)
             }
             BisectStep::Boot(_) | BisectStep::Undecided => {

@@ -141,6 +141,10 @@ impl Report {
         let (diagnosis, earlier) = (Diagnoses::of(beliefs), EarlierTuning::all(evidence));
         let mut warnings = warnings::collect(beliefs, chosen.zip(candidate.as_ref()), &roofline);
         warnings.extend(EarlierTuning::warning(&earlier, spec).filter(|_| headline.verdict.is_some()));
+        let watch = stop.zip(candidate.as_ref()).and_then(|(stop, it)| watched(id, evidence, &headline, it, stop));
+        warnings.extend(
+            watch.iter().filter(|it| it.is_in_doubt).map(|it| format!("{} is in doubt: {}", it.build, it.detail)),
+        );
         evidence.secrets().mask_all(Self {
             schema: SCHEMA,
             id: id.to_owned(),
@@ -174,7 +178,7 @@ impl Report {
             trade_offs: TradeOff::all(beliefs),
             levels: decisive.map(|validation| LevelGain::all(spec, validation)).unwrap_or_default(),
             capacity: Capacity::of(evidence, stop.is_some()),
-            watch: stop.zip(candidate.as_ref()).and_then(|(stop, it)| watched(id, evidence, &headline, it, stop)),
+            watch,
             bisection: Bisection::of(beliefs, stop),
             earlier,
             awaits_variants: spec.stay_open && stop.is_none() && is_idle(spec, history),

@@ -9,6 +9,14 @@ use crate::launch::File;
 use crate::measure::workload::Uploaded;
 use crate::spec::series::{Benchmark, BuildResult, Carried, WatchedBuild, Watching};
 
+/// Whether its pairs left a change that they could neither confirm nor dismiss.
+fn is_in_doubt(evidence: &Evidence<'_>) -> bool {
+    evidence.decisive().is_some_and(|validation| match validation.ending {
+        Some(Err(VerdictReason::Inconclusive)) => validation.pairs.len() >= validation.design.most_pairs(),
+        ending => ending == Some(Err(VerdictReason::AccuracyNotShown)),
+    })
+}
+
 /// The result, and why. `None` if the session says nothing about the build.
 pub(super) fn judge(
     evidence: &Evidence<'_>,
@@ -42,9 +50,16 @@ pub(super) fn judge(
         Some(Slo) => (BuildResult::Regression, format!("it misses a limit that {earlier} meets: {why}")),
         Some(Accuracy) => (BuildResult::Broken, format!("its answers are worse than those of {earlier}: {why}")),
         Some(LaunchFailed | NotEngaged | DropIn | Unearned) => (BuildResult::Broken, why.to_owned()),
-        Some(AccuracyNotShown) => (
+        Some(AccuracyNotShown) => {
+            let speed = if evidence.decisive()?.is_faster() { "it is faster" } else { "its speed has not changed" };
+            (
+                BuildResult::Steady,
+                format!("{speed}, but its answers differ from those of {earlier} and are not shown to be as good"),
+            )
+        }
+        Some(_) if is_in_doubt(evidence) => (
             BuildResult::Steady,
-            format!("it is faster than {earlier}, but its answers differ and are not shown to be as good"),
+            format!("it seems to differ from {earlier}, but the node is too noisy for {pairs} to confirm that"),
         ),
         Some(NoGain | Inconclusive | SloUnmet) => {
             (BuildResult::Steady, format!("no change from {earlier} is confirmed, after {pairs}"))
@@ -95,6 +110,7 @@ pub(super) fn watched(
         gain_ci95_pct: headline.gain_ci95_pct.filter(|_| log_gain.is_some()),
         detail: evidence.secrets().mask(&detail),
         is_news: !matches!(result, BuildResult::First | BuildResult::Steady) && known_breakage.is_none(),
+        is_in_doubt: against.is_some() && is_in_doubt(evidence),
         broken_since: known_breakage.or_else(|| is_broken.then(|| watching.build.clone())),
         metric: spec.objective.metric.name().to_owned(),
         score: validation.filter(|_| !is_broken).and_then(|it| spec.objective.metric.read(&it.candidate_mean()?)),

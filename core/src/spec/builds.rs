@@ -86,6 +86,17 @@ impl BuildFile {
     }
 }
 
+/// Whether another build would be another server. `deployment` still has its `{build}`.
+pub(super) fn check_is_used(deployment: &Deployment) -> Result<(), String> {
+    let names_it =
+        |launch: &Launch| launch.texts().map(String::as_str).chain(launch.image()).any(|it| it.contains(BUILD_NAME));
+    ensure!(
+        deployment.launches().any(|launch| launch.runs_a_build() || names_it(launch)),
+        "every build would start the same server; start it from {BUILD_DIR}, or write {BUILD_NAME} where the command, the image or `env` names it"
+    );
+    Ok(())
+}
+
 /// Whether every placeholder of a build has something to stand for.
 pub(super) fn check_placeholders(deployment: &Deployment) -> Result<(), String> {
     for launch in deployment.launches() {
@@ -124,13 +135,21 @@ pub(super) fn read_patches(patches: &Patches) -> Result<Vec<SourcePatch>, String
         TextOr::Structure(all) => all,
     };
     let each = all.into_iter().map(|patch| match patch {
-        TextOr::Structure(patch) => Ok(patch),
-        TextOr::Text(text) if text.trim().contains('\n') => Ok(SourcePatch { path: None, text }),
+        TextOr::Structure(patch) => Ok(patch.tidied()),
+        TextOr::Text(text) if text.trim().contains('\n') => Ok(SourcePatch { path: None, text }.tidied()),
         TextOr::Text(path) => {
             Err(format!("the server does not read paths; use `warmlap submit`, or give the text of {path}"))
         }
     });
     each.try_collect()
+}
+
+/// For a problem with a variant that stands for a build, and that the user never wrote.
+pub(super) fn without_variants(mut problem: Problem) -> Problem {
+    if problem.path.first().is_some_and(|key| key == "variants") {
+        problem.path.clear();
+    }
+    problem
 }
 
 impl Edit {
@@ -153,6 +172,9 @@ impl SpecFile {
     ) -> Result<Self, Problem> {
         if !self.variants.is_empty() {
             bail_at!("variants", "`{command}` compares builds of one command; remove them, or run `tune`");
+        }
+        if self.optimiser.is_some() {
+            bail_at!("optimiser", "`{command}` takes no further ideas; remove it, or run `tune`");
         }
         let variant = |build: OtherBuild| VariantFile {
             name: Some(build.name.clone()),

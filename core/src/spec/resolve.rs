@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::builds::check_placeholders;
+use super::builds::{check_placeholders, without_variants};
 use super::capacity::CapacityGoal;
 use super::commands::check_secrets;
 use super::drop_in::DropIn;
@@ -51,12 +51,7 @@ impl SpecFile {
     ) -> Result<StoredSpec, Problem> {
         if self.kind == Kind::Bisect || !self.builds.is_empty() {
             ensure!(self.series.is_none(), "`bisect` adds nothing to a series; remove `series`");
-            // The user wrote no variants.
-            let of_builds = |problem: Problem| match problem.path.first().is_some_and(|key| key == "variants") {
-                true => Problem { path: vec!["builds".to_owned()], ..problem },
-                false => problem,
-            };
-            return self.with_listed_builds()?.resolve_as_written(catalog, surveys).map_err(of_builds);
+            return self.with_listed_builds()?.resolve_as_written(catalog, surveys).map_err(without_variants);
         }
         match self.series() {
             Some(series) => self.resolve_in_series(series, past, (catalog, surveys)),

@@ -56,6 +56,8 @@ pub struct WatchedBuild {
     pub detail: String,
     /// Whether it is the first build with its step or its breakage.
     pub is_news: bool,
+    /// For a steady one: whether it showed a change that could be neither confirmed nor dismissed.
+    pub is_in_doubt: bool,
     /// For a broken one: the first of the broken builds in a row.
     pub broken_since: Option<String>,
     pub metric: String,

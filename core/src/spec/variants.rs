@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::builds::check_placeholders;
+use super::builds::{check_is_used, check_placeholders};
 use super::checks::{NAME_RULE, is_name};
 use super::commands::check_secrets;
 use super::edits::EditReader;
@@ -117,6 +117,9 @@ impl Reader<'_> {
             (None, Some(_)) => Some(self.file.without_build(self.catalog)?.deployment),
             (None, None) => None,
         };
+        if variant.build.is_some() && variant.command.is_none() && variant.image.is_none() {
+            layout.iter().try_for_each(check_is_used)?;
+        }
         layout.iter_mut().try_for_each(|layout| build.attach(layout))?;
         if variant.patch.is_some() && variant.part.is_some() {
             bail_at!("patch", "a patch reaches every part that runs the build; put this part's changes under `parts`");

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde_json::json;
 
+use super::builds::without_variants;
 use super::file::{OtherBuild, SeriesFile, SpecFile};
 use super::series::{Benchmark, WatchedBuild, Watching, bar_after};
 use super::settings::Kind;
@@ -35,7 +36,7 @@ impl SpecFile {
     fn digest_without_build(&self, catalog: &Catalog, surveys: &Surveys) -> Result<Digest, Problem> {
         let [one, other] = ["one", "other"].map(|name| OtherBuild { name: name.to_owned(), source: None });
         let file = Self { kind: Kind::Compare, ..self.with_builds(one, vec![other], "watch")? };
-        let StoredSpec { terms, listed, .. } = file.resolve_as_written(catalog, surveys)?;
+        let StoredSpec { terms, listed, .. } = file.resolve_as_written(catalog, surveys).map_err(without_variants)?;
         let (dialect, mut baseline) = (terms.dialect(), terms.baseline.clone());
         ensure!(
             self.build.source.is_some()
@@ -92,6 +93,17 @@ impl SpecFile {
         let old = against.clone().map(|it| OtherBuild { name: it.build, source: it.source.map(TextOr::Structure) });
         let file = self.with_builds(old.unwrap_or(new.clone()), vec![new], "watch")?;
         let mut stored = Self { kind: Kind::Compare, ..file }.resolve_as_written(catalog, surveys)?;
+        let source = self.build.source.as_ref().and_then(|source| source.uploaded().ok()).map(|it| it.digest);
+        if against
+            .as_ref()
+            .is_some_and(|it| it.build == build && it.source.as_ref().map(|it| &it.digest) == source.as_ref())
+        {
+            let fix = "give each build a name of its own, such as its commit, and not a tag that moves";
+            stored
+                .listed
+                .warnings
+                .push(format!("{build} is compared with itself, so no change can show; {fix}").into());
+        }
         stored.terms.name = self.name.clone().unwrap_or_else(|| format!("{series}: {build}"));
         let (bar, has_measured_builds) = (bar_after(&segment), segment.iter().any(|it| it.level_pct.is_some()));
         stored.terms.watching =

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 use warmlap_core::launch::failure::FailureClass;
+use warmlap_core::measure::abilities::Errand;
 use warmlap_core::report::Report;
-use warmlap_sim::harness::Boot;
 use warmlap_sim::harness::builds::{Lab, Wander, slide, step};
+use warmlap_sim::harness::{Boot, Serving};
 
 fn lab() -> Lab {
     Lab::new(Wander::Away, 1)
@@ -114,4 +115,34 @@ fn a_bisection_names_no_build_without_one_to_blame() {
     let mut short = lab();
     short.settings["budget"]["boots"] = json!(6);
     assert_eq!(result(short.bisect(16, step(11, 0.1))), json!(["inconclusive", null]));
+}
+
+/// The second build of a series, whose first is an ordinary one.
+fn second(mut lab: Lab, serving: impl Fn(Serving) -> Serving) -> Value {
+    for night in 0..2 {
+        lab.watch(night, |build, speed| {
+            Boot::Serves(if build == 0 { Serving::at(speed) } else { serving(Serving::at(speed)) })
+        });
+    }
+    json!([lab.series[1].result, lab.series[1].is_in_doubt])
+}
+
+#[test]
+fn a_build_is_not_steady_just_because_its_speed_is() {
+    let lacks_json = |serving| Serving { cannot: Some(Errand::Json), ..serving };
+    assert_eq!(second(lab(), lacks_json), json!(["broken", false]));
+    assert_eq!(second(lab(), |it| lacks_json(Serving::at(0.7 * it.speed))), json!(["broken", false]));
+    assert_eq!(second(lab(), |it| Serving { blur: 0.1, lost_task_answers: 0.1, ..it }), json!(["broken", false]));
+    assert_eq!(second(lab(), |it| Serving { blur: 0.25, ..it }), json!(["steady", true]));
+}
+
+#[test]
+fn only_an_slo_that_the_earlier_build_meets_can_be_lost() {
+    let with_slo = |milliseconds: f64| {
+        let mut lab = lab();
+        lab.settings["objective"] = json!({"slo": {"p99_tpot_ms": milliseconds}});
+        lab
+    };
+    assert_eq!(second(with_slo(10.0), |it| Serving::at(2.0 * it.speed)), json!(["improvement", false]));
+    assert_eq!(second(with_slo(40.0), |it| Serving { tpot_ms: 1.5 * it.tpot_ms, ..it }), json!(["regression", false]));
 }
