@@ -70,7 +70,7 @@ fn a_build_that_cannot_work_is_refused_with_its_fix() {
     for (change, fix) in [
         (json!({"build": {}}), "add `build.command`"),
         (json!({"command": scratch.sim("--label {build}"), "build": {}}), "--build NAME"),
-        (json!({"command": scratch.sim(""), "series": "s"}), "the same server"),
+        (json!({"command": scratch.sim(""), "series": "s", "validation": {}}), "the same server"),
         (json!({"build": {"command": "make", "name": "a; rm b"}}), "cannot name a build"),
         (json!({"build": {"command": "make {build.src}"}}), "unknown placeholder"),
         (json!({"command": scratch.sim(""), "variants": top_level}), "would not run the patch"),

@@ -8,6 +8,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+use crate::cluster::with;
 use crate::fleet::Fleet;
 use crate::support::{Run, Scratch, assert_mentions, serve, variant};
 
@@ -18,11 +19,16 @@ fn slow(scratch: &Scratch, mut keys: Value) -> Value {
     keys
 }
 
+/// On so slow a baseline, they would take most of a test that is about something else.
+fn without_gates(keys: Value) -> Value {
+    with(keys, json!({"accuracy": {"task": "none"}, "drop_in": false}))
+}
+
 #[test]
 fn a_recipe_travels_as_a_file_and_is_replayed_and_judged_afresh() {
     let (first, second) = (Scratch::new(), Scratch::new());
     let variants = json!([{"add": "--token-ms 1"}, {"add": "--fault oom-on-boot"}, {"add": "--api-key sk-other --fault exit-on-boot"}]);
-    first.tune(slow(&first, json!({"variants": variants}))).run().json(0);
+    first.tune(slow(&first, without_gates(json!({"variants": variants})))).run().json(0);
     let file = first.warmlap(&["recipes", "export", "--data-dir", "data"]).run().stdout;
     assert!(file.contains("cannot_boot") && !file.contains("sk-"), "{file}");
 
@@ -33,7 +39,7 @@ fn a_recipe_travels_as_a_file_and_is_replayed_and_judged_afresh() {
     };
     assert_eq!([import(), import()], [1, 0]);
     assert_mentions(&second.warmlap(&["recipes", "--data-dir", "data"]).run().stdout.into(), "--token-ms 1");
-    let report = second.tune(slow(&second, json!({}))).run().json(0);
+    let report = second.tune(slow(&second, without_gates(json!({})))).run().json(0);
     let replayed = &report["variants"][0];
     assert_eq!(
         [&replayed["source"], &replayed["replay"], &report["verdict"]],
@@ -144,7 +150,7 @@ fn the_example_optimiser_builds_on_the_best_launch_of_an_open_session() {
     let fleet = Fleet::start(Scratch::new());
     let _agent = fleet.agent();
     let keys = json!({"command": fleet.scratch.sim("--token-ms 240"), "validation": {"replicas": 1}, "stay_open": true, "variants": [{"add": "--token-ms 60"}]});
-    let id = fleet.submit(keys);
+    let id = fleet.submit(without_gates(keys));
     fleet.await_session(&id, |session| {
         session["waiting_reason"] == "it is open for more variants" && session["verdict"] == "validated_win"
     });
