@@ -13,7 +13,7 @@ use warmlap_core::spec::{Kind, Source};
 
 use super::measurements::{in_words, scores};
 use super::table::Table;
-use super::words::{after, decimal, estimate, gain, labelled, of_pair, or_blank, simulated, warning};
+use super::words::{after, decimal, engine, estimate, gain, labelled, of_pair, or_blank, simulated, warning};
 use super::{builds, capacity, findings, insight, safety, traffic, verdict};
 
 const LOG_LINES_SHOWN: usize = 3;
@@ -51,7 +51,7 @@ pub fn report(report: &Report) -> String {
 
 fn heading(report: &Report) -> String {
     let evidence = &report.evidence;
-    let engine = format!("{}{}", evidence.engine, after(" ", evidence.engine_version.as_ref()));
+    let engine = engine(report);
     let first = evidence.jobs.iter().find(|job| Some(job.number) == report.baseline.job);
     let nodes =
         first.into_iter().flat_map(|job| &job.processes).map(|it| it.place + 1).max().filter(|&nodes| nodes > 1);

@@ -28,6 +28,13 @@ pub fn of_pair(report: &Report, metrics: Option<&Metrics>) -> String {
     figure(report, metrics.filter(|_| report.levels.is_empty()))
 }
 
+/// The version is the baseline's, which needs saying where the report is about another build.
+pub fn engine(report: &Report) -> String {
+    let whose = if report.watch.is_some() || report.bisection.is_some() { " (baseline)" } else { "" };
+    let version = report.evidence.engine_version.as_ref().map(|version| format!(" {version}{whose}"));
+    format!("{}{}", report.evidence.engine, or_blank(version))
+}
+
 pub fn interval(report: &Report) -> String {
     report.gain_ci95_pct.map_or("no interval".into(), |ends| format!("95% interval {}", range(ends)))
 }

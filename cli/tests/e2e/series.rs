@@ -16,8 +16,8 @@ fn builds(scratch: &Scratch, flags: &[(&str, &str)]) {
     }
     let workload = json!({"isl": 8, "osl": 2, "concurrency": 1, "requests": 1});
     let command = format!("{}/{{build}} --port {{port}}", scratch.path("builds").display());
-    scratch
-        .spec(with(quick_win(), json!({"command": command, "workload": workload, "variants": [], "validation": {}})));
+    let spec = json!({"engine": "sim", "command": command, "workload": workload, "variants": [], "validation": {}});
+    scratch.spec(with(quick_win(), spec));
 }
 
 #[test]
@@ -57,6 +57,8 @@ fn a_server_keeps_a_series_and_bisects() {
     let (_agent, crashes) = (fleet.agent(), "--fault exit-on-boot");
     builds(&fleet.scratch, &[("1.0", ""), ("1.10", ""), ("1.20", crashes), ("2", crashes)]);
     let first = fleet.cli(&["watch", "spec.json", "--series", "a/b", "--build", "1.10", "--json"]).run().json(0);
+    let report = fleet.cli(&["report", first["session"].as_str().unwrap()]).run().stdout;
+    assert_has(&report, &[concat!(env!("CARGO_PKG_VERSION"), " (baseline) on ")]);
     fleet.cli(&["delete", first["session"].as_str().unwrap()]).run();
     assert_eq!(
         [&fleet.get("/series")["items"][0]["build"], &fleet.get("/series/a%2Fb")["builds"][0]["result"]],

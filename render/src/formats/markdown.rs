@@ -179,10 +179,9 @@ pub fn evidence(report: &Report) -> Vec<String> {
 
 pub fn report(report: &Report) -> String {
     let detail = report.stop_detail.as_ref().map(|detail| report.withheld().mask(detail));
-    let engine = format!("{} {}", report.evidence.engine, or_blank(report.evidence.engine_version.as_ref()));
     let setting = [
         ["Detail".to_owned(), text(detail.as_deref().unwrap_or("it has not finished"))],
-        ["Engine".to_owned(), text(&engine)],
+        ["Engine".to_owned(), text(&words::engine(report))],
         ["Workload".to_owned(), text(&report.evidence.workload.to_string())],
         ["Spent".to_owned(), format!("{} in {}", count(report.spent.boots, "boot"), clock(report.spent.run_seconds))],
     ];

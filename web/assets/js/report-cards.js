@@ -157,11 +157,13 @@ export function metricsCard(report) {
 export function evidenceCard(report) {
   const { evidence, measurement_mode: mode, metric, spent, id } = report;
   const { spec, node } = evidence;
+  /** @param {string | null} text */
+  const ofBaseline = (text) => (text && (report.watch || report.bisection) ? `${text} (baseline)` : text);
   return card('Setup', 'What these numbers hold for.',
     facts([
       ['Model', report.model],
-      ['Engine', [evidence.engine, evidence.engine_version].filter(Boolean).join(' ')],
-      ['Image', evidence.image_digest],
+      ['Engine', [evidence.engine, ofBaseline(evidence.engine_version)].filter(Boolean).join(' ')],
+      ['Image', ofBaseline(evidence.image_digest)],
       ['Hardware', node && hardwareSummary(evidence)],
       ['Driver', node?.driver],
       ['Roofline', rooflineFact(report)],
