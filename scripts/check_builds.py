@@ -72,9 +72,8 @@ def main(binary: str, work: Path, model: str) -> None:
     say(f"Bisecting {COMMITS} commits, of which {commits[PLANTED]} is the first slow one")
     started = time.monotonic()
     found = json.loads(warmlap("bisect", "spec.json", "--builds", f"{commits[0]}..HEAD", "--json"))
-    print(
-        f"{found['detail']}: {found['gain_pct'] or 0:+.1f}%, {found['spent']['boots']} boots, {time.monotonic() - started:.0f} s"
-    )
+    seconds = time.monotonic() - started
+    print(f"{found['detail']}: {found['gain_pct'] or 0:+.1f}%, {found['spent']['boots']} boots, {seconds:.0f} s")
     require([found["last_good"], found["first_bad"]] == commits[PLANTED - 1 : PLANTED + 1], "bisect did not name it")
 
     say("Letting a scripted optimiser patch the last commit")

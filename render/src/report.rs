@@ -13,7 +13,7 @@ use warmlap_core::spec::{Kind, Source};
 
 use super::measurements::{in_words, scores};
 use super::table::Table;
-use super::words::{after, decimal, engine, estimate, gain, labelled, of_pair, or_blank, simulated, warning};
+use super::words::{decimal, engine, estimate, gain, labelled, of_pair, or_blank, simulated, warning};
 use super::{builds, capacity, findings, insight, safety, traffic, verdict};
 
 const LOG_LINES_SHOWN: usize = 3;
