@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the package on a new Debian under a real systemd, in a container without a network, and does what
-# docs/deploy.md says: TLS, tokens, a drain, rootless Podman, --run-as, backup, restore, an upgrade and a purge.
+# docs/reference/deploy.md says: TLS, tokens, a drain, rootless Podman, --run-as, backup, restore, an upgrade and a purge.
 #
 #   deploy/deb/check-systemd.sh PACKAGE
 #

@@ -1,6 +1,6 @@
 //! The models behind warmlap's search. They see only numbers: a point picks one choice of each knob.
 //!
-//! Nothing here decides a verdict. `docs/search.md` describes the method.
+//! Nothing here decides a verdict. `docs/reference/search.md` describes the method.
 
 mod acquire;
 mod level;

@@ -1,4 +1,4 @@
-//! The server's instruments. `docs/server.md` lists them.
+//! The server's instruments. `docs/reference/server.md` lists them.
 
 use opentelemetry::metrics::{Counter, Gauge, Histogram};
 

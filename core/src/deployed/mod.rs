@@ -1,5 +1,5 @@
 //! The file that people deploy: a Compose file, a manifest, a unit or a script. It is read into launches, and patched
-//! to start the winner. `docs/launch-files.md` says what is carried over.
+//! to start the winner. `docs/reference/launch-files.md` says what is carried over.
 
 mod compose;
 mod file;

@@ -1,4 +1,4 @@
-//! How a launch's engine is made from source or patched. `docs/builds.md` describes it.
+//! How a launch's engine is made from source or patched. `docs/reference/builds.md` describes it.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The one report that feeds every output. `docs/reports.md` describes its fields.
+//! The one report that feeds every output. `docs/reference/reports.md` describes its fields.
 
 mod bisection;
 mod build;

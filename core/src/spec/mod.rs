@@ -1,4 +1,4 @@
-//! What the user asked for. `docs/spec.md` describes every key.
+//! What the user asked for. `docs/reference/spec.md` describes every key.
 //!
 //! A [`SpecFile`] is what they wrote. It is resolved once into a [`StoredSpec`], which with its [`Amendment`]s gives the
 //! [`Spec`] that everything else reads.

@@ -1,6 +1,6 @@
 //! What a launch should do, from the model's sizes, the GPU's data sheet and the workload. It only ever nominates.
 //!
-//! `docs/arithmetic.md` has the formulas.
+//! `docs/reference/arithmetic.md` has the formulas.
 
 mod rig;
 mod roofline;

@@ -18,7 +18,7 @@ use crate::launch::edit::Edit;
 use crate::launch::failure::FailureClass;
 use crate::launch::inherited::unsetting;
 
-/// See `docs/engine-descriptions.md` for what each key means.
+/// See `docs/reference/engine-descriptions.md` for what each key means.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Engine {

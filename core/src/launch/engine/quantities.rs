@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::{DefaultRule, Operands};
 
-/// `docs/engine-descriptions.md` says what each means. The last four are 1 where they hold.
+/// `docs/reference/engine-descriptions.md` says what each means. The last four are 1 where they hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Quantity {

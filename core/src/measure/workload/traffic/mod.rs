@@ -1,4 +1,4 @@
-//! Users' own traffic: logged requests, conversations and traces. `docs/traffic.md` lists the formats.
+//! Users' own traffic: logged requests, conversations and traces. `docs/reference/traffic.md` lists the formats.
 
 mod chat;
 mod dataset;
