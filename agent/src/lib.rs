@@ -24,6 +24,7 @@ pub use deployment::SIMULATED_OWNER;
 pub use deployment::model_on_this_machine;
 pub use link::{Server, Shift};
 pub use measure::{eval, load};
+pub use node::builds::source_files;
 pub use node::gpu::{GpuOptions, Selection};
 pub use node::source::{apply_patch, unpack_source};
 pub use node::{ContainerOptions, EnvOptions, Options, Runtime, unpack};

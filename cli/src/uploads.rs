@@ -7,12 +7,9 @@ use warmlap_core::base::document::{Problem, Within};
 use warmlap_core::base::text;
 use warmlap_core::launch::{SourcePatch, file_placeholder};
 use warmlap_core::measure::workload::Uploaded;
-use warmlap_core::spec::{BuildFile, SpecFile, TextOr};
+use warmlap_core::spec::{BuildFile, LARGEST_LAUNCH, SpecFile, TextOr};
 
 use crate::bundle::Bundle;
-
-/// A launch may have no more.
-const LONGEST_PATCH_BYTES: u64 = 256 << 10;
 
 pub fn uploaded(path: &Path, digest: Digest) -> TextOr<Uploaded> {
     TextOr::Structure(Uploaded { digest, path: path.to_string_lossy().into_owned() })
@@ -62,9 +59,10 @@ fn read_patch(patch: TextOr<SourcePatch>, folder: &Path) -> Result<TextOr<Source
         _ => return Ok(patch),
     };
     let shown = path.to_string_lossy().into_owned();
-    if path.metadata().is_ok_and(|it| it.len() > LONGEST_PATCH_BYTES) {
+    if path.metadata().is_ok_and(|it| it.len() > LARGEST_LAUNCH as u64) {
         return Err(format!(
-            "{shown} is over the limit of 256 KiB; leave generated files out, or make it a `build` of its own"
+            "{shown} is over the limit of {} KiB; leave generated files out, or make it a `build` of its own",
+            LARGEST_LAUNCH >> 10
         ));
     }
     let text = std::fs::read(&path).map_err(|error| error.to_string()).and_then(|bytes| text::decode(&bytes));
@@ -74,7 +72,7 @@ fn read_patch(patch: TextOr<SourcePatch>, folder: &Path) -> Result<TextOr<Source
 
 /// A script beside the spec, as in `./build.sh` or `sh build.sh`, is on no other node. So it travels with the build.
 fn take_script(build: &mut BuildFile, folder: &Path) {
-    let source = if let Some(TextOr::Text(source)) = &build.source { Some(in_folder(folder, source)) } else { None };
+    let source = build.source.as_ref().and_then(TextOr::written_path).map(|source| in_folder(folder, source));
     let is_beside = |(at, word): &(usize, String)| {
         (*at > 0 || word.contains('/'))
             && !word.starts_with('/')

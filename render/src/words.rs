@@ -30,7 +30,7 @@ pub fn of_pair(report: &Report, metrics: Option<&Metrics>) -> String {
 
 /// The version is the baseline's, which needs saying where the report is about another build.
 pub fn engine(report: &Report) -> String {
-    let whose = if report.watch.is_some() || report.bisection.is_some() { " (baseline)" } else { "" };
+    let whose = if report.compares_builds() { " (baseline)" } else { "" };
     let version = report.evidence.engine_version.as_ref().map(|version| format!(" {version}{whose}"));
     format!("{}{}", report.evidence.engine, or_blank(version))
 }

@@ -131,7 +131,7 @@ impl Builder<'_> {
     async fn lacks(&mut self, key: &Digest) -> Result<bool, Failure> {
         let (Launcher { host, dialect, .. }, folder) = (&self.launcher, &builds::folder(self.launcher.host));
         self.held.push(on_disk(host, || CacheSet::share(folder, key))?);
-        if on_disk(host, || self.bench.has(key))? {
+        if on_disk(host, || self.bench.clear_and_find(key))? {
             return Ok(false);
         }
         let left = on_disk(host, || Ok(caches::prune(folder, host.options.most_cache_bytes)))?;

@@ -65,7 +65,8 @@ fn run(command: &mut Command) -> io::Result<()> {
         .ok_or_else(|| io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
 }
 
-fn files_in(root: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
+/// Every file of a source tree, without what git and Python keep there.
+pub fn source_files(root: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
     let entries = WalkDir::new(root).sort_by_file_name().into_iter();
     let entries = entries.filter_entry(|entry| ![".git", "__pycache__"].iter().any(|name| entry.file_name() == *name));
     entries.flatten().filter(|entry| entry.file_type().is_file())
@@ -73,7 +74,7 @@ fn files_in(root: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
 
 /// It changes when a package is installed again.
 pub fn fingerprint(folder: &Path) -> Digest {
-    let stamps = files_in(folder)
+    let stamps = source_files(folder)
         .filter_map(|it| it.metadata().ok().map(|own| (it.into_path(), own.len(), own.mtime(), own.mtime_nsec())));
     Digest::of(&Vec::from_iter(
         stamps.map(|(path, size, seconds, nanos)| (path.to_string_lossy().into_owned(), size, seconds, nanos)),
@@ -101,7 +102,8 @@ impl Bench {
         self.root.with_file_name(key.short())
     }
 
-    pub fn has(&self, key: &Digest) -> io::Result<bool> {
+    /// A build that is still on the bench goes back to its shelf first, where it is then found.
+    pub fn clear_and_find(&self, key: &Digest) -> io::Result<bool> {
         clear(&self.root).map(|()| label_in(&self.shelf(key)).is_some())
     }
 
@@ -139,7 +141,7 @@ impl Bench {
     }
 
     fn changed_from(&self, other: &Path) -> Vec<PathBuf> {
-        let paths = files_in(&self.root).filter_map(|it| Some(it.path().strip_prefix(&self.root).ok()?.to_owned()));
+        let paths = source_files(&self.root).filter_map(|it| Some(it.path().strip_prefix(&self.root).ok()?.to_owned()));
         let is_changed = |path: &PathBuf| {
             let both = [self.root.join(path), other.join(path)];
             let [new, old] = both.each_ref().map(|it| it.metadata().ok().map(|own| (own.len(), own.modified().ok())));

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 use serde_json::Value;
 use similar::TextDiff;
-use walkdir::WalkDir;
+use warmlap_agent::source_files;
 use warmlap_core::launch::Launch;
 use warmlap_core::spec::{SpecFile, TextOr, VariantFile};
 
@@ -47,11 +47,8 @@ fn copy_source(source: &Bundle, best: &Launch, folder: &Path) -> Result<()> {
 
 /// What `git diff` would print for the text files, with those that are new.
 fn differences(old: &Path, new: &Path) -> String {
-    let is_source = |it: &walkdir::DirEntry| ![".git", "__pycache__"].iter().any(|name| it.file_name() == *name);
     let files = [old, new].into_iter().flat_map(|root| {
-        let entries =
-            WalkDir::new(root).into_iter().filter_entry(is_source).flatten().filter(|it| it.file_type().is_file());
-        entries.filter_map(move |it| Some(it.path().strip_prefix(root).ok()?.to_str()?.to_owned()))
+        source_files(root).filter_map(move |it| Some(it.path().strip_prefix(root).ok()?.to_str()?.to_owned()))
     });
     let each = BTreeSet::from_iter(files).into_iter().filter_map(|name| {
         let texts = [old, new].map(|root| fs::read(root.join(&name)).ok().map(String::from_utf8).transpose());

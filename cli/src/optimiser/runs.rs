@@ -65,8 +65,8 @@ impl Optimiser {
         }
         let tries = Some(tries.unwrap_or(USUAL_TRIES)).filter(|tries| (1..=MOST_TRIES).contains(tries));
         let tries = tries.ok_or_else(|| Problem::at("tries", format!("out of range; give 1 to {MOST_TRIES}")))?;
-        let of_build = if let Some(TextOr::Text(path)) = &spec.build.source { Some(path.clone()) } else { None };
-        let source = source.or(of_build).map(|path| in_folder(folder, &path));
+        let of_build = spec.build.source.as_ref().and_then(TextOr::written_path);
+        let source = source.as_deref().or(of_build).map(|path| in_folder(folder, path));
         let source = source
             .map(|path| Bundle::of_source(&path).map_err(|error| format!("cannot read {}: {error}", path.display())));
         let (source, folder) = (source.transpose().within("source")?, Path::new(".").join(folder));

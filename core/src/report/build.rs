@@ -202,11 +202,15 @@ impl Report {
         })
     }
 
+    /// Whether it is a session of `watch` or `bisect`, finished or not.
+    pub fn compares_builds(&self) -> bool {
+        self.kind == Kind::Bisect || self.evidence.spec.get("watching").is_some()
+    }
+
     /// Where builds are compared, the baseline goes by its build's name.
     pub fn name_of(&self, job: &JobEvidence) -> String {
-        let spec = &self.evidence.spec;
-        let has_builds = self.kind == Kind::Bisect || spec.get("watching").is_some();
-        spec["build"].as_str().filter(|_| has_builds && job.name == BASELINE).unwrap_or(&job.name).to_owned()
+        let build = self.evidence.spec["build"].as_str().filter(|_| self.compares_builds() && job.name == BASELINE);
+        build.unwrap_or(&job.name).to_owned()
     }
 
     /// How many validation pairs this launch has had.

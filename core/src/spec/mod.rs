@@ -47,6 +47,7 @@ pub use objective::{Objective, RelativeBound};
 pub use resolved::Spec;
 pub use schema::schema_of;
 pub use settings::{AdvisorSettings, Budget, BudgetChange, Kind, Measuring, Replicas, Validating};
+pub use size::LARGEST_LAUNCH;
 pub(crate) use space::number_of;
 pub use stored::{Additions, Amendment, PRIORITIES, StoredSpec, Terms};
 pub use text_or::TextOr;

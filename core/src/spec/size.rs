@@ -6,7 +6,7 @@ use super::idea::Idea;
 use crate::launch::{Deployment, Edit, FILE_START, Launch};
 
 /// Linux passes no single argument of more than half of this.
-const LARGEST_LAUNCH: usize = 256 << 10;
+pub const LARGEST_LAUNCH: usize = 256 << 10;
 const LARGEST_TOTAL: usize = 8 << 20;
 
 /// What a token or a key costs beyond its text.

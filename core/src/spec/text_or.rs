@@ -67,6 +67,11 @@ impl Tokens {
 }
 
 impl TextOr<Uploaded> {
+    /// The path as the user wrote it, until the file is uploaded.
+    pub fn written_path(&self) -> Option<&str> {
+        if let Self::Text(path) = self { Some(path) } else { None }
+    }
+
     /// The upload, which a client of the REST API names by its digest alone.
     pub fn uploaded(&self) -> Result<Uploaded, String> {
         match self {
