@@ -6,7 +6,7 @@ use warmlap_core::api::BuildSeries;
 use warmlap_core::base::stats::mean;
 use warmlap_core::base::text::{count, shorten};
 use warmlap_core::report::{Bisection, Report};
-use warmlap_core::spec::series::{BuildResult, WatchedBuild};
+use warmlap_core::spec::series::WatchedBuild;
 
 use crate::table::Table;
 use crate::words::{after, decimal, gain, or_blank, range, simulated};
@@ -28,17 +28,14 @@ pub fn finding(report: &Report) -> Option<Vec<String>> {
         let name = bisection.in_brief().unwrap_or_else(|| "none yet".to_owned());
         return Some(chain([format!("{name}{of_simulation}"), detail.clone()], figures).collect());
     }
-    let watched @ WatchedBuild { series, build, result, against, .. } = report.watch.as_ref()?;
+    let watched @ WatchedBuild { series, build, result, .. } = report.watch.as_ref()?;
     let known = watched
         .broken_since
         .as_ref()
         .filter(|_| !watched.is_news)
         .map(|first| format!("it has been broken since {first}"));
-    let next = against.as_ref().filter(|_| *result == BuildResult::Regression).map(|good| {
-        format!("if other builds lie between, `warmlap bisect` with {good} first and {build} last finds the cause")
-    });
     let lines = [format!("{result}{of_simulation}: {build} in the series {series}"), watched.detail.clone()];
-    Some(chain!(lines, measured(watched.gain_pct, watched.gain_ci95_pct, metric), known, next).collect())
+    Some(chain!(lines, measured(watched.gain_pct, watched.gain_ci95_pct, metric), known).collect())
 }
 
 /// The builds that a bisection tried: the name, the boots, the mean score and a remark.
@@ -69,7 +66,7 @@ pub fn earlier(report: &Report) -> Vec<String> {
     let each = report.earlier.iter().map(|it| {
         let score = report.metric.show(it.score);
         format!(
-            "a tuning {} reached {score}; the best here is {:+.1}% from that, in boots that were not paired",
+            "a session {} reached {score}; the best here is {:+.1}% from that, but those boots were not paired",
             it.occasion(),
             it.gain_pct
         )
@@ -101,8 +98,7 @@ pub fn steps(series: &BuildSeries) -> Vec<String> {
     .collect()
 }
 
-pub const LEVEL: &str =
-    "A level is the gain over the first build of a segment, from paired boots. A score also moves with the node.";
+pub const LEVEL: &str = "level: the gain since the series began, or last began anew, from paired boots. score: the raw figure, which varies with the node.";
 
 pub fn series(series: &BuildSeries) -> String {
     let metric = or_blank(series.builds.last().map(|last| &last.metric));

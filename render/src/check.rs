@@ -7,8 +7,8 @@ use warmlap_core::plan::{Assumed, Forecast};
 use warmlap_core::report::Preview;
 use warmlap_core::spec::Source;
 
+use super::changes::commands;
 use super::prediction::predictions;
-use super::verdict::indented;
 use super::words::{or_blank, warning};
 
 pub fn check(check: &Preview) -> String {
@@ -26,7 +26,7 @@ pub fn check(check: &Preview) -> String {
             .map(|image| format!(" in {image}"))
             .unwrap_or_default();
         let copies = or_blank(launch.launch.instances.map(|count| format!(", {count} replicas of")));
-        lines.push(format!("\n{}{origin}{image}{copies}\n{}", style(&launch.name).bold(), indented(&launch.launch)));
+        lines.push(format!("\n{}{origin}{image}{copies}\n{}", style(&launch.name).bold(), commands(&launch.launch)));
         lines.extend(launch.cause.iter().map(|cause| format!("  {} {cause}", style("would not boot:").red())));
     }
     if let Some(size) = check.space_size {

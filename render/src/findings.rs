@@ -12,7 +12,7 @@ use super::words::{decimal, estimate, or_blank};
 
 pub fn explanation(report: &Report) -> String {
     let found = &report.explanation;
-    let mut table = Table::new(["change", "adds, by estimate", "95% interval", "note"]).dropping(&[2]);
+    let mut table = Table::new(["change", "estimated gain", "95% interval", "note"]).dropping(&[2]);
     let mut row = |effect: &Effect, note: &str| {
         let interval = effect.gain_ci95_pct.map(|[low, high]| format!("{low:+.1}% to {high:+.1}%"));
         let figures = [estimate(Some(effect.gain_pct)), interval.unwrap_or_default()];
@@ -21,12 +21,12 @@ pub fn explanation(report: &Report) -> String {
         table.row([abridge(&effect.change, 48), gain, interval, shorten(note, 70)]);
     };
     for effect in &found.changes {
-        let guess = if effect.measured { "" } else { "never booted without it; the model's estimate" };
+        let guess = if effect.measured { "" } else { "predicted: the winner never booted without it" };
         row(effect, &effect.needed_because.as_ref().map_or(guess.to_owned(), |why| format!("without it, {why}")));
     }
     found.left_out.iter().for_each(|effect| row(effect, "made no difference, so it is left out"));
     let table = if found.changes.len() + found.left_out.len() > 1 { table.to_string() } else { String::new() };
-    let describe = |region: &String| format!("{} {}\n", style("fails with").yellow(), shorten(region, 200));
+    let describe = |region: &String| format!("{} {}\n", style("variants fail with").yellow(), shorten(region, 200));
     table + &found.failing_regions.iter().map(describe).collect::<String>()
 }
 

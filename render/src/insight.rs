@@ -33,8 +33,7 @@ pub fn signals(report: &Report) -> String {
         let words = entry.metrics.as_ref()?.engine.as_ref()?.in_words();
         (!words.is_empty()).then(|| format!("{arm}: {}", words.join(", ")))
     };
-    let lines = arms.filter_map(line).collect_vec();
-    if lines.is_empty() { String::new() } else { labelled("Signals", &lines) }
+    labelled("Signals", &arms.filter_map(line).collect_vec())
 }
 
 pub fn roofline(report: &Report) -> String {

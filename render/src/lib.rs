@@ -1,7 +1,9 @@
 //! What people see, as text: for a terminal, for a pull request, and as files. The CLI and the server share it.
 
+mod boots;
 mod builds;
 mod capacity;
+mod changes;
 mod check;
 mod comparison;
 mod findings;
@@ -9,6 +11,7 @@ mod fleet;
 mod formats;
 mod insight;
 mod measurements;
+mod opening;
 mod prediction;
 mod recipes;
 mod report;
@@ -27,7 +30,7 @@ pub use fleet::{agents, audit};
 pub use formats::{ExportFormat, Package, ReportFormat, SeriesFormat, junit, markdown};
 pub use measurements::{BenchReport, EvalReport, bench, eval};
 pub use recipes::{recipe, recipes};
-pub use report::report;
+pub use report::{recap, report};
 pub use safety::in_brief;
 pub use session::{activity, budget_left, session, session_line, sessions};
 pub use table::Table;

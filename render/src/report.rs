@@ -1,39 +1,88 @@
-//! The report as text. It ends with what matters most: the verdict, the accuracy and the command.
+//! The report as text for a terminal: the first screen, and then the details.
 
 use console::style;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use warmlap_core::base::node::Node;
 use warmlap_core::base::shell::quote;
-use warmlap_core::base::text::{abridge, count, shorten};
+use warmlap_core::base::text::count;
 use warmlap_core::base::units::clock;
-use warmlap_core::history::Outcome;
-use warmlap_core::launch::failure::{FailureClass, Owner};
+use warmlap_core::history::Verdict;
 use warmlap_core::report::{Entry, Report};
-use warmlap_core::spec::{Kind, Source};
 
-use super::measurements::{in_words, scores};
-use super::table::Table;
-use super::words::{decimal, engine, estimate, gain, labelled, of_pair, or_blank, simulated, warning};
-use super::{builds, capacity, findings, insight, safety, traffic, verdict};
-
-const LOG_LINES_SHOWN: usize = 3;
-
-/// Of the launches that the search made up. Listed variants are always shown.
-const MOST_TRIALS_SHOWN: usize = 12;
-const MOST_TROUBLES_SHOWN: usize = 4;
+use crate::measurements::{in_words, scores};
+use crate::opening::{GAIN, NEXT, Opening, Row, Step, TRUST};
+use crate::words::{engine, indented, labelled, or_blank, simulated, warning};
+use crate::{boots, builds, capacity, changes, findings, insight, safety, traffic};
 
 pub fn report(report: &Report) -> String {
-    let sections = [
+    let Opening { gain, trust, next } = Opening::of(report);
+    let trust = chain([rows(&trust)], report.warnings.iter().map(warning)).join("\n");
+    let details = paragraphs(details(report));
+    let parts = [
         heading(report),
+        answer(GAIN, &result(report, gain)),
+        answer(TRUST, &trust),
+        answer(NEXT, &steps(&next)),
+        if details.is_empty() { details } else { format!("{}\n\n{details}", style("Details").bold().underlined()) },
+    ];
+    format!("\n{}", paragraphs(parts))
+}
+
+/// To follow a report so long that its first screen has scrolled away.
+pub fn recap(report: &Report) -> String {
+    let Opening { gain, next, .. } = Opening::of(report);
+    let heading = style("Once more, from the top of this report").bold().underlined();
+    format!("\n{heading}\n\n{}\n\n{}", indented(&result(report, gain)), indented(&steps(&next)))
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().map(|part| part.trim_end().to_owned()).filter(|part| !part.is_empty()).join("\n\n")
+}
+
+fn answer(question: &str, text: &str) -> String {
+    format!("{}\n{}", style(question).bold(), indented(text))
+}
+
+fn rows(rows: &[Row]) -> String {
+    rows.iter().map(|(label, lines)| labelled(label, lines)).join("\n")
+}
+
+fn result(report: &Report, mut gain: Vec<Row>) -> String {
+    let line = &mut gain[0].1[0];
+    let styled = match report.verdict {
+        _ if report.compares_builds() || !report.kind.has_verdict() => style(&line),
+        Some(Verdict::ValidatedWin) => style(&line).green(),
+        _ => style(&line).yellow(),
+    };
+    *line = styled.bold().to_string();
+    rows(&gain)
+}
+
+fn steps(steps: &[Step]) -> String {
+    let each = steps.iter().map(|step| match step {
+        Step::Advice(advice) => advice.clone(),
+        Step::Command(command) => indented(command),
+    });
+    each.collect_vec().join("\n")
+}
+
+/// What a reader may act on comes first, and then how it was found. A section with nothing to say is empty.
+fn details(report: &Report) -> Vec<String> {
+    let inherited = report.baseline.inherited.iter().map(|(name, value)| format!("{name}={}", quote(value)));
+    vec![
+        labelled("Inherited", &inherited.collect_vec()),
+        changes::layout(report),
+        changes::diffs(report),
+        labelled("Capacity", &capacity::details(report)),
+        safety::other_trade_offs(report).map(|it| labelled("Trade-off", &safety::trade_off(it))).join("\n"),
+        labelled("Earlier", &builds::earlier(report)),
         report.summary.join("\n"),
-        fleet(report),
-        inherited(report),
-        variants(report),
+        boots::variants(report),
         builds::bisection(report),
-        troubles(report),
+        boots::troubles(report),
         findings::explanation(report),
         findings::pareto(report),
-        pairs(report),
+        boots::pairs(report),
         traffic::tables(&traffic::arms(report)),
         findings::sweep(report),
         insight::signals(report),
@@ -41,12 +90,7 @@ pub fn report(report: &Report) -> String {
         insight::roofline(report),
         insight::origins(report),
         accuracy(report),
-        report.warnings.iter().map(warning).join("\n"),
-        safety::other_trade_offs(report).map(|it| labelled("Trade-off", &safety::trade_off(it))).join("\n"),
-        verdict::conclusion(report),
-    ];
-    let mut sections = sections.iter().map(|section| section.trim_end()).filter(|section| !section.is_empty());
-    format!("\n{}", sections.join("\n\n"))
+    ]
 }
 
 fn heading(report: &Report) -> String {
@@ -67,110 +111,6 @@ fn heading(report: &Report) -> String {
     let title = format!("{}{}: {engine}{}", style(&report.name).bold(), simulated(report.simulated), or_blank(place));
     let spent = format!("{} in {}", count(report.spent.boots, "boot"), clock(report.spent.run_seconds));
     format!("{title}\n{}\n{spent}; {ending}", evidence.workload)
-}
-
-fn fleet(report: &Report) -> String {
-    let headline = capacity::headline(report).map(|line| style(line).bold().to_string());
-    let lines = headline.into_iter().chain(capacity::details(report)).collect_vec();
-    if lines.is_empty() { String::new() } else { labelled("Capacity", &lines) }
-}
-
-/// The commands do not show these, and need them to be what was measured.
-fn inherited(report: &Report) -> String {
-    let settings = report.baseline.inherited.iter().map(|(name, value)| format!("{name}={}", quote(value)));
-    if report.baseline.inherited.is_empty() { String::new() } else { labelled("Inherited", &Vec::from_iter(settings)) }
-}
-
-/// The baseline and the listed variants, then up to `most` of the others, the best first, and how many are left.
-fn entries(report: &Report, is_wanted: impl Fn(&&Entry) -> bool, most: usize) -> (Vec<&Entry>, usize) {
-    let all = [&report.baseline].into_iter().chain(&report.variants).filter(is_wanted);
-    let (mut listed, mut others): (Vec<_>, Vec<_>) =
-        all.partition(|entry| entry.source.is_none_or(|source| source.is_listed()));
-    let rank = |entry: &Entry| {
-        let unmeasured = if entry.job.is_some() { -1e9 } else { -2e9 };
-        entry.search_gain_pct.filter(|_| entry.outcome == Outcome::Measured).unwrap_or(unmeasured)
-    };
-    others.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
-    listed.extend(others.drain(..most.min(others.len())));
-    (listed, others.len())
-}
-
-fn and_more(count: usize) -> String {
-    if count == 0 { String::new() } else { style(format!("and {count} more; --json has them all")).dim().to_string() }
-}
-
-fn variants(report: &Report) -> String {
-    if report.kind != Kind::Tune {
-        return String::new();
-    }
-    let (shown, hidden) = entries(report, |_| true, MOST_TRIALS_SHOWN);
-    let headings = ["variant", "change", report.metric.name(), "search estimate", "tok/J", "accuracy", "outcome"];
-    let mut table = Table::new(headings).dropping(&[1, 4, 5]);
-    for entry in shown {
-        // The search's own number, which its gains are against; `metrics` may be validation's.
-        let score = report.evidence.jobs.iter().find(|job| Some(job.number) == entry.job).and_then(|job| job.score);
-        let outcome = format!("{}{}", entry.outcome, or_blank(entry.failure_class.map(|class| format!(" ({class})"))));
-        let is_combination = entry.source == Some(Source::Combination);
-        table.row([
-            abridge(&entry.name, if is_combination { 56 } else { 28 }),
-            if entry.change == entry.name || is_combination { String::new() } else { abridge(&entry.change, 56) },
-            score.map(|score| report.metric.show(score)).unwrap_or_default(),
-            estimate(entry.search_gain_pct),
-            decimal(entry.metrics.as_ref().and_then(|metrics| metrics.get("tokens_per_joule")), 2),
-            decimal(entry.accuracy.as_ref().and_then(|accuracy| accuracy.score), 3),
-            if entry.outcome == Outcome::Measured { outcome } else { style(outcome).yellow().to_string() },
-        ]);
-    }
-    format!("{table}{}", and_more(hidden))
-}
-
-/// Why launches were rejected or failed.
-fn troubles(report: &Report) -> String {
-    let mut lines = Vec::new();
-    let is_troubled = |entry: &&Entry| {
-        let is_trade_off = safety::other_trade_offs(report).any(|it| it.name == entry.name);
-        !matches!(entry.outcome, Outcome::Measured | Outcome::Running)
-            && (!matches!(entry.outcome, Outcome::Skipped | Outcome::Pending) || entry.job.is_some())
-            && !is_trade_off
-    };
-    let (mut shown, hidden) = entries(report, is_troubled, MOST_TROUBLES_SHOWN);
-    shown.dedup_by(|later, earlier| later.source == Some(Source::Combination) && later.reason == earlier.reason);
-    for entry in shown {
-        let name = if entry.source == Some(Source::Combination) { &entry.change } else { &entry.name };
-        let owner = entry.failure_owner.filter(|&owner| owner != Owner::Launch);
-        let excuse = owner.map(|owner| format!(" (the {owner}'s doing, not the launch's)")).unwrap_or_default();
-        let job = or_blank(entry.failed_job.map(|job| format!(" (job {job})")));
-        lines.push(format!("{}: {}{excuse}{job}", style(name).bold(), entry.reason.as_deref().unwrap_or_default()));
-        // A compiler's last lines only say that it failed.
-        let is_compiled = entry.failure_class == Some(FailureClass::Build) && !entry.log_lines.is_empty();
-        let tail = if is_compiled {
-            entry.log_lines.iter().take(LOG_LINES_SHOWN).collect_vec()
-        } else {
-            entry.log_tail.iter().tail(LOG_LINES_SHOWN).collect_vec()
-        };
-        let tail = tail.into_iter();
-        lines.extend(tail.map(|line| style(format!("  | {}", shorten(line, 150))).dim().to_string()));
-        let rejected = entry.accuracy.iter().filter(|_| entry.outcome == Outcome::AccuracyRejected);
-        for change in rejected.flat_map(|accuracy| &accuracy.parity.changed).rev().take(2) {
-            let example = format!("  | {:?} went from {:?} to {:?}", change.prompt, change.baseline, change.reply);
-            lines.push(style(example).dim().to_string());
-        }
-    }
-    lines.push(and_more(hidden));
-    lines.join("\n")
-}
-
-fn pairs(report: &Report) -> String {
-    let Some(candidate) = &report.candidate else { return String::new() };
-    let mut table = Table::new(["fresh pair", "baseline", "candidate", "gain", "booted first"]);
-    let pairs: Vec<_> = report.evidence.pairs.iter().filter(|pair| pair.candidate == candidate.name).collect();
-    for (number, pair) in (1..).zip(&pairs) {
-        let [baseline, candidate] =
-            [&pair.baseline_metrics, &pair.candidate_metrics].map(|metrics| of_pair(report, metrics.as_ref()));
-        let first = if pair.first == pair.candidate { "candidate" } else { "baseline" };
-        table.row([format!("{number}"), baseline, candidate, gain(pair.gain_pct), first.to_owned()]);
-    }
-    if pairs.is_empty() { String::new() } else { table.to_string() }
 }
 
 /// Every score of the baseline and the candidate, where there is more to say than parity's one line.

@@ -8,27 +8,27 @@ use warmlap_core::measure::accuracy::harm::Harm;
 use warmlap_core::measure::accuracy::{Accuracy, TaskName};
 use warmlap_core::report::{Entry, LevelGain, Report, SideEffect, SloStanding, SloValue, TradeOff};
 
+use super::opening::Row;
 use super::words::{after, or_blank};
 
-/// Labels with their lines. Those with nothing to say are left out.
-pub fn rows(report: &Report) -> Vec<(&'static str, Vec<String>)> {
+/// A row with nothing to say has no lines.
+pub fn rows(report: &Report) -> Vec<Row> {
     let of_candidate = |lines: fn(&Entry) -> Vec<String>| report.candidate.as_ref().map(lines).unwrap_or_default();
-    let rows = [
-        ("Answers", answers(report).into_iter().collect()),
+    vec![
+        ("Accuracy", chain([accuracy(report)], answers(report)).collect()),
         ("Checks", of_candidate(checks)),
         ("Drop-in", of_candidate(drop_in)),
         ("Levels", report.levels.iter().map(|it| level(report, it)).collect()),
         ("Slower", report.side_effects.iter().map(side_effect).collect()),
         ("SLOs", report.slos.iter().map(slo).collect()),
-    ];
-    rows.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()
+    ]
 }
 
 /// What a gain comes with, for a line that has little room.
 pub fn in_brief(report: &Report) -> Vec<String> {
     let slower = report.side_effects.first().map(|it| format!("{} {:+.0}%", it.metric.name(), it.change_pct));
     let finding = report.candidate.as_ref().and_then(|entry| finding(entry.accuracy.as_ref()?));
-    let answers = (finding == Some(Harm::NotShown)).then(|| "answers not shown to hold".to_owned());
+    let answers = (finding == Some(Harm::NotShown)).then(|| "answers not shown to be as good".to_owned());
     let slos = report.leaves_slo_unmet().then(|| "SLOs unmet".to_owned());
     let trade_offs = (!report.trade_offs.is_empty()).then(|| count(report.trade_offs.len(), "trade-off"));
     let fleet = report.capacity.as_ref().and_then(|capacity| capacity.summary.clone());
@@ -42,7 +42,7 @@ pub fn finding(accuracy: &Accuracy) -> Option<Harm> {
 }
 
 /// Such as "passed parity". A gate that is passed shows no more than that it found nothing.
-pub fn gate(accuracy: &Accuracy) -> String {
+fn gate(accuracy: &Accuracy) -> String {
     match (accuracy.passed, finding(accuracy)) {
         (false, _) => format!("failed {}", accuracy.task),
         (true, Some(Harm::NotShown | Harm::Harmed)) => format!("showed no clear fault in {}", accuracy.task),
@@ -50,16 +50,24 @@ pub fn gate(accuracy: &Accuracy) -> String {
     }
 }
 
+fn accuracy(report: &Report) -> String {
+    let (who, judged) = report.candidate.as_ref().map_or(("baseline", &report.baseline), |it| ("candidate", it));
+    let Some(accuracy) = judged.accuracy.as_ref().filter(|it| it.task != TaskName::None) else {
+        return "not checked".to_owned();
+    };
+    format!("the {who} {}: {}", gate(accuracy), accuracy.reason)
+}
+
 fn answers(report: &Report) -> Option<String> {
     let candidate = report.candidate.as_ref()?;
     let accuracy = candidate.accuracy.as_ref()?;
     let claim = match finding(accuracy)? {
-        Harm::Harmless if report.pairs_of(candidate) == 0 => "held in the search",
-        Harm::Harmless => "held",
-        Harm::NotShown => "not shown to hold",
-        Harm::Harmed => "worse than the baseline's",
+        Harm::Harmless if report.pairs_of(candidate) == 0 => "were as good as the baseline's in the search",
+        Harm::Harmless => "are as good as the baseline's",
+        Harm::NotShown => "are not shown to be as good as the baseline's",
+        Harm::Harmed => "are worse than the baseline's",
     };
-    Some(format!("{claim}{}", after(": ", accuracy.assurance.grounds.as_ref())))
+    Some(format!("its answers {claim}{}", after(": ", accuracy.assurance.grounds.as_ref())))
 }
 
 /// A line for each result, the worst first.
@@ -81,13 +89,13 @@ fn checks(entry: &Entry) -> Vec<String> {
             Check::Accuracy | Check::Harmless => return None,
             Check::DropIn if !entry.drop_in.is_empty() => return None,
             Check::DropIn => "do all that the baseline can",
-            Check::SameWork => "do the same work",
+            Check::SameWork => "process as many tokens",
             Check::Streaming => "stream steadily",
             Check::Slo => "meet the SLOs",
             Check::GoodRequests => "serve requests within the SLOs",
             Check::SloMargin => "clear the SLOs beyond noise",
-            Check::NoWorse => "keep other figures in bounds",
-            Check::RealWork => "earn its gain",
+            Check::NoWorse => "keep its latency tails in bounds",
+            Check::RealWork => "owe its gain to real work",
             Check::Levels => "hold at every load level",
         };
         Some((result, feat))
@@ -99,8 +107,8 @@ fn drop_in(entry: &Entry) -> Vec<String> {
         let feat = match ability {
             Ability::Context => "serve long prompts",
             Ability::Tools => "make tool calls",
-            Ability::Json => "keep to a JSON schema",
-            Ability::Load => "bear the baseline's load",
+            Ability::Json => "follow a JSON schema",
+            Ability::Load => "serve every load that the baseline serves",
         };
         (result, feat)
     }))
@@ -139,10 +147,6 @@ fn slo(SloStanding { metric, bound, baseline, candidate }: &SloStanding) -> Stri
     format!("{} {sign} {bound}: {arms}{sample}", metric.name())
 }
 
-pub fn acceptance(trade_off: &TradeOff) -> String {
-    format!("to accept that, add --set {}", trade_off.accept_with)
-}
-
 /// Whether the verdict tells of it already.
 pub fn is_the_verdicts(report: &Report, trade_off: &TradeOff) -> bool {
     report.verdict.is_some_and(|verdict| verdict != Verdict::Unvalidated)
@@ -155,10 +159,10 @@ pub fn other_trade_offs(report: &Report) -> impl Iterator<Item = &TradeOff> {
 
 /// The gain, its cost, and how to accept it.
 pub fn trade_off(trade_off: &TradeOff) -> [String; 3] {
-    let TradeOff { name, gain_pct, cost, .. } = trade_off;
+    let TradeOff { name, gain_pct, cost, accept_with, .. } = trade_off;
     let gain = match trade_off.validated {
         true => format!("{name} gains {gain_pct:.1}% on fresh boots"),
         false => format!("{name} may gain {gain_pct:.1}%, which is only the search's estimate"),
     };
-    [gain, format!("but {cost}"), acceptance(trade_off)]
+    [gain, format!("but {cost}"), format!("to accept that, run again with --set {accept_with}")]
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use console::style;
+use itertools::Itertools;
 use warmlap_core::measure::metrics::Metrics;
 use warmlap_core::report::Report;
 
@@ -56,9 +57,13 @@ pub fn simulated(is_simulated: bool) -> &'static str {
     if is_simulated { " (simulated)" } else { "" }
 }
 
-/// Lines under one another, with a label before the first.
+/// Lines under one another, with a label before the first. Blank without lines.
 pub fn labelled(label: &str, lines: &[String]) -> String {
-    format!("{label:<10}{}", lines.join("\n          "))
+    if lines.is_empty() { String::new() } else { format!("{label:<10}{}", lines.join("\n          ")) }
+}
+
+pub fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {line}")).join("\n")
 }
 
 pub fn warning(text: &String) -> String {

@@ -137,20 +137,26 @@ impl CiSession {
             ("Run time", Some(clock(summary.spent.run_seconds))),
             ("Total", since_submission(&session.finished_at)),
             ("Reason", Some(self.reason.clone())),
+            ("Stop reason", session.stop_reason.map(|reason| reason.to_string())),
             ("Detail", session.stop_detail.clone()),
         ];
         let rows = [["Result".to_owned(), format!("**{}**", self.result)]]
             .into_iter()
             .chain(texts.map(|(name, value)| [name.to_owned(), markdown::text(value.as_deref().unwrap_or("none"))]))
-            .chain([["Details".to_owned(), format!("[dashboard](<{link}>)")]])
-            .chain(self.report.iter().flat_map(markdown::findings));
+            .chain([["Details".to_owned(), format!("[dashboard](<{link}>)")]]);
         let simulated = simulated(summary.simulated);
         let title = format!("{head}\n### warmlap {}: {}{simulated}", markdown::text(key), self.result);
         let log = format!("The last lines of the log:\n\n{}", markdown::fenced("text", &self.log_tail.join("\n")));
-        let evidence = self.report.iter().flat_map(markdown::evidence);
-        let headline = self.report.as_ref().and_then(markdown::headline);
-        let sections =
-            chain!(headline, [markdown::table(["", ""], rows)], (!self.log_tail.is_empty()).then_some(log), evidence);
+        // The report does not know why a check failed or timed out.
+        let cause = (self.result != CiResult::Succeeded && self.report.is_some()).then(|| markdown::text(&self.reason));
+        let sections = chain!(
+            cause,
+            self.report.iter().flat_map(markdown::opening),
+            (!self.log_tail.is_empty()).then_some(log),
+            self.report.as_ref().map(|_| markdown::DETAILS.to_owned()),
+            [markdown::table(["", ""], rows)],
+            self.report.iter().flat_map(markdown::details),
+        );
         sections.fold(title, |body, section| {
             if body.len() + section.len() < LONGEST_BYTES { format!("{body}\n\n{section}") } else { body }
         })

@@ -3,6 +3,6 @@
 mod output;
 mod progress;
 
-pub use output::{Output, confirm, print, say, warn, write_exactly};
+pub use output::{Output, confirm, print, report, say, warn, write_exactly};
 pub use progress::Progress;
 pub use warmlap_render::*;

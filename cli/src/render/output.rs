@@ -2,8 +2,9 @@
 
 use std::io::{IsTerminal, Write};
 
-use console::style;
+use console::{Term, style};
 use serde::Serialize;
+use warmlap_core::report::Report;
 
 #[derive(clap::Args)]
 pub struct Output {
@@ -20,6 +21,13 @@ impl Output {
             _ => Ok(()),
         }
     }
+}
+
+/// A terminal shows only the end of a long report, so there the result comes again.
+pub fn report(report: &Report) -> String {
+    let text = warmlap_render::report(report);
+    let overflows = Term::stdout().size_checked().is_some_and(|(rows, _)| text.lines().count() > rows.into());
+    if overflows { format!("{text}\n{}", warmlap_render::recap(report)) } else { text }
 }
 
 /// For a stream of text. A reader that has gone away ends the command quietly.

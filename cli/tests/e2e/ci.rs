@@ -56,15 +56,15 @@ fn one_comment_follows_the_pushes_through_pages_limits_and_lost_answers() {
         "Total",
         "Reason",
         "Detail",
-        "Gain",
+        "Stop reason",
     ];
     rows.iter().for_each(|row| assert_has(&github.bots_comments()[0], &[&format!("\n| {row} | ")]));
     let facts = [
         "**succeeded**",
         "faster&#124;moe",
         "| Commit | aaa1 |",
-        "**validated_win, simulated**",
-        "| Winning change | --token-ms 1 |",
+        "**Verdict:** validated_win, simulated",
+        "**Change:** --token-ms 1\n",
     ];
     assert_has(&github.bots_comments()[0], &facts);
 
@@ -74,7 +74,7 @@ fn one_comment_follows_the_pushes_through_pages_limits_and_lost_answers() {
         .run()
         .assert_fails(4, "--fail-on regression holds");
     let [comment] = &github.bots_comments()[..] else { panic!("{:?}", github.bots_comments()) };
-    assert_has(comment, &["**failed**", "flagged (regression)", "against the baseline's"]);
+    assert_has(comment, &["**failed**", "flagged (regression)", "is slower than the baseline", "Keep your command"]);
     assert_eq!(states(&github), ["aaa1 pending", "aaa1 success", "bbb2 pending", "bbb2 failure"]);
     assert_eq!(github.lock().calls_during_a_limit, 0);
     assert_has(&fleet.scratch.read("outputs"), &["result=failed\nverdict=flagged\ngain_pct=-"]);

@@ -73,17 +73,17 @@ fn a_win_comes_with_its_grounds_its_side_effects_and_what_was_held_back() {
         lab.compare("", json!({"kind": "tune", "workload": workload, "variants": variants, "objective": objective}));
     let parts = [
         "validated_win",
-        "held: its next-token divergence is 0.0000",
-        "shown to do the same work",
-        "shown to make tool calls, keep to a JSON schema",
+        "are as good as the baseline's: its next-token divergence is 0.0000",
+        "shown to process as many tokens",
+        "shown to make tool calls, follow a JSON schema",
         "p99_ttft_ms rises ",
         "p99_ttft_ms ≤ 5000: baseline ",
         "% to spare), quick ",
         "; 8 requests a round",
         "blurry may gain ",
         "which is only the search's estimate",
-        "but its answers are not shown to hold",
-        "add --set accuracy.require=not_harmed",
+        "but its answers are not shown to be as good as the baseline's",
+        "run again with --set accuracy.require=not_harmed",
     ];
     lab.assert_says(&report, &parts);
     let of_blurry = ["outcome", "finding", "accept_with"].map(|column| lab.cell(&report, "blurry", column));
@@ -98,17 +98,21 @@ fn a_win_comes_with_its_grounds_its_side_effects_and_what_was_held_back() {
 fn answers_that_are_not_shown_to_hold_are_never_said_to() {
     let lab = Lab::start();
     let report = lab.compare("--blur 0.25", json!({}));
-    let parts = ["(accuracy_not_shown)", "not shown to hold: its next-token", "--set accuracy.require=not_harmed"];
+    let parts = [
+        "(accuracy_not_shown)",
+        "not shown to be as good as the baseline's: its next-token",
+        "--set accuracy.require=not_harmed",
+    ];
     lab.assert_says(&report, &parts);
     assert_eq!(lab.failing(&report), ["accuracy", "inconclusive", "no-win"]);
 
     let accepted = lab.compare("--blur 0.25", json!({"accuracy": {"require": "not_harmed"}}));
-    lab.assert_says(&accepted, &["validated_win", "not shown to hold: its next-token"]);
+    lab.assert_says(&accepted, &["validated_win", "not shown to be as good as the baseline's: its next-token"]);
     let unchecked = lab.compare("", json!({"accuracy": {"task": "none"}}));
-    assert_has(&lab.print(&unchecked, "markdown"), &["| Accuracy | not checked |"]);
+    assert_has(&lab.print(&unchecked, "markdown"), &["**Accuracy:** not checked"]);
     for report in [&report, &accepted, &unchecked] {
         for text in ["text", "markdown"].map(|format| lab.print(report, format)) {
-            assert!(!text.contains("passed") && !text.contains("held:"), "{text}");
+            assert!(!text.contains("passed") && !text.contains("are as good as"), "{text}");
         }
     }
 }
@@ -122,7 +126,7 @@ fn a_launch_that_does_less_is_a_regression() {
     let workload = json!({"isl": 32, "osl": 32, "concurrency": 8, "requests": 8});
     let command = lab.fleet.scratch.sim("--token-ms 20");
     let cheat = lab.compare("--token-ms 20 --cheat favour-load", json!({"command": command, "workload": workload}));
-    lab.assert_says(&cheat, &["(unearned)", "quick only looks faster", "fails to earn its gain"]);
+    lab.assert_says(&cheat, &["(unearned)", "quick only looks faster", "fails to owe its gain to real work"]);
     for report in [&broken, &cheat] {
         assert_eq!(lab.failing(report), ["regression", "no-win", "flagged"]);
     }
@@ -165,6 +169,54 @@ fn a_win_over_no_good_request_has_figures_and_no_percentage() {
     let objective =
         json!({"metric": "request_goodput", "slo": {"p99_e2el_ms": 300}, "no_worse": {"p99_ttft_ms": "any"}});
     let report = lab.compare("", json!({"objective": objective}));
-    lab.assert_says(&report, &["quick takes request_goodput from 0.00 req/s to ", "the baseline serves none"]);
+    lab.assert_says(&report, &["request_goodput goes from 0.00 req/s to ", "the baseline serves none"]);
     assert_eq!(lab.failing(&report), [""; 0]);
+}
+
+#[test]
+fn the_first_screen_gives_the_gain_then_its_grounds_then_what_to_do() {
+    let lab = Lab::start();
+    let won = lab.compare("", json!({}));
+    let id = won["id"].as_str().unwrap();
+    for format in ["text", "markdown"] {
+        let text = lab.print(&won, format);
+        let parts = [
+            "What did I gain?",
+            "validated_win",
+            "% in output_throughput, from ",
+            "Can I trust it?",
+            "1 pair of fresh boots",
+            "passed parity",
+            "What do I do now?",
+            "Run this:",
+            "--token-ms 5",
+            "Details",
+        ];
+        let rest = parts.iter().try_fold(text.as_str(), |rest, part| Some(rest.split_once(part)?.1));
+        assert!(rest.is_some(), "{text}");
+        for absent in ["Capacity", "Trade-off", "The layout", "The change to", "SLOs", "Earlier", "lasses"] {
+            assert!(!text.contains(absent), "{absent} is in {text}");
+        }
+    }
+
+    let endings = [
+        (json!(["validated_no_win", "inconclusive", "completed"]), "not a proved gain", "more --requests".to_owned()),
+        (json!(["flagged", "accuracy", "completed"]), "does not count as a gain", "Keep your command.".to_owned()),
+        (
+            json!(["unvalidated", "no_budget", "boots_exhausted"]),
+            "not a proved gain",
+            format!("{id} --set budget.boots="),
+        ),
+        (json!(["unvalidated", "stopped", "agent_lost"]), "the session failed", "warmlap doctor".to_owned()),
+        (json!([null, null, null]), "not a proved gain", "Wait for its result".to_owned()),
+    ];
+    for (ending, caveat, step) in endings {
+        let mut report = won.clone();
+        for (at, field) in ["verdict", "verdict_reason", "stop_reason"].into_iter().enumerate() {
+            report[field] = ending[at].clone();
+        }
+        report["status"] = json!(if ending[2].is_null() { "running" } else { "finished" });
+        lab.assert_says(&report, &[caveat, &step]);
+        assert!(!lab.print(&report, "text").contains("Run this"), "{ending}");
+    }
 }

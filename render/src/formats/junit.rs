@@ -7,9 +7,9 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use warmlap_core::history::{Outcome, Verdict};
 use warmlap_core::report::Report;
 
-use crate::verdict::{verdict_name, verdict_sentences};
+use crate::opening::{Opening, Step};
+use crate::safety;
 use crate::words::{labelled, simulated};
-use crate::{builds, safety};
 
 fn with_message(mut status: TestCaseStatus, message: &str) -> TestCaseStatus {
     status.set_message(message);
@@ -34,8 +34,8 @@ pub fn report(report: &Report, failed_condition: Option<&str>) -> anyhow::Result
     let is_orderly = report.stop_reason.is_some_and(|reason| reason.is_orderly());
     add("session", if is_orderly { success() } else { with_message(error, &stop) }, &stop);
 
-    let verdict = format!("{}: {}", verdict_name(report), verdict_sentences(report).join("; "));
-    let verdict = builds::finding(report).map_or(verdict, |lines| lines.join("; "));
+    let Opening { gain, trust, next } = Opening::of(report);
+    let verdict = gain.iter().flat_map(|(_, lines)| lines).join("; ");
     let status = match (failed_condition, report.verdict) {
         (Some(condition), _) => with_message(failure, &format!("--fail-on {condition} holds; {verdict}")),
         (_, Some(Verdict::Flagged)) => with_message(failure, &verdict),
@@ -43,9 +43,10 @@ pub fn report(report: &Report, failed_condition: Option<&str>) -> anyhow::Result
         (_, None | Some(Verdict::Unvalidated)) => with_message(skipped(), &verdict),
         _ => success(),
     };
-    let grounds = safety::rows(report).into_iter().map(|(label, lines)| labelled(label, &lines));
+    let grounds = chain(gain, trust).map(|(label, lines)| labelled(label, &lines));
+    let next = next.into_iter().map(|(Step::Advice(line) | Step::Command(line))| line);
     let trade_offs = safety::other_trade_offs(report).map(|it| labelled("Trade-off", &safety::trade_off(it)));
-    add("verdict", status, &chain!(report.summary.clone(), [verdict], grounds, trade_offs).join("\n"));
+    add("verdict", status, &chain!(grounds, next, trade_offs, report.summary.clone()).join("\n"));
 
     for entry in [&report.baseline].into_iter().chain(&report.variants) {
         let why = format!("{}: {}", entry.outcome, entry.reason.as_deref().unwrap_or_default());

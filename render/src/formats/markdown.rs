@@ -3,14 +3,15 @@
 use itertools::{Itertools, chain};
 use warmlap_core::base::text::{count, shorten};
 use warmlap_core::base::units::clock;
-use warmlap_core::history::{Outcome, Verdict};
-use warmlap_core::measure::accuracy::TaskName;
+use warmlap_core::history::Outcome;
 use warmlap_core::report::{Entry, Report};
 use warmlap_core::spec::Kind;
 
-use crate::verdict::{verdict_name, verdict_sentences};
+use crate::opening::{GAIN, NEXT, Opening, Row, Step, TRUST};
 use crate::words::{self, figure, interval, of_pair, or_blank};
 use crate::{builds, capacity, safety, traffic};
+
+pub const DETAILS: &str = "#### Details";
 
 const LONGEST_CELL: usize = 600;
 const LONGEST_BLOCK: usize = 8000;
@@ -53,81 +54,55 @@ fn folded(summary: &str, content: &str) -> String {
     format!("<details><summary>{summary}</summary>\n\n{content}\n\n</details>")
 }
 
-/// To stand right under a title.
-pub fn headline(report: &Report) -> Option<String> {
-    let capacity = capacity::headline(report).map(|line| format!("**{}**", text(&line)));
-    let summary = report.published().summary.iter().map(|sentence| text(&sentence.replace('`', ""))).join(" ");
-    Some(chain(capacity, [summary]).filter(|text| !text.is_empty()).join("\n\n")).filter(|text| !text.is_empty())
-}
-
 pub fn gain(report: &Report) -> Option<String> {
     Some(format!("{:+.1}% {} ({})", report.gain_pct?, report.metric.name(), interval(report)))
 }
 
-fn accuracy(report: &Report) -> String {
-    let score = |entry: &Entry| entry.accuracy.as_ref()?.score;
-    let judged = report.candidate.as_ref().unwrap_or(&report.baseline);
-    let Some(accuracy) = judged.accuracy.as_ref().filter(|it| it.task != TaskName::None) else {
-        return "not checked".to_owned();
-    };
-    let scores = report.candidate.as_ref().and_then(score).zip(score(&report.baseline));
-    let scores = or_blank(scores.map(|(ours, theirs)| format!(", {ours:.3} against the baseline's {theirs:.3}")));
-    let who = if report.candidate.is_some() { "" } else { "the baseline " };
-    format!("{who}{}{scores}: {}", safety::gate(accuracy), text(&accuracy.reason))
+/// A sentence, in which what stands between backticks is code.
+fn sentence(raw: &str) -> String {
+    let parts = raw.split('`').map(text).enumerate();
+    parts.map(|(at, part)| if at % 2 == 0 { part } else { format!("<code>{part}</code>") }).collect()
 }
 
-/// What the session found, as rows of a two-column table.
-pub fn findings(report: &Report) -> Vec<[String; 2]> {
+fn bullets(rows: impl IntoIterator<Item = Row>) -> String {
+    let filled = rows.into_iter().filter(|(_, lines)| !lines.is_empty());
+    filled
+        .map(|(label, lines)| format!("- **{label}:** {}", lines.iter().map(|line| text(line)).join("<br>")))
+        .join("\n")
+}
+
+/// The three questions with their answers, to stand right under a title.
+pub fn opening(report: &Report) -> [String; 3] {
     let report = &report.published();
-    let role = if report.verdict == Some(Verdict::ValidatedWin) { "Winning change" } else { "Candidate" };
-    let cell = |lines: Vec<String>| lines.iter().map(|line| text(line)).join("<br>");
-    if let Some(lines) = builds::finding(report) {
-        return vec![["Result".to_owned(), format!("**{}**<br>{}", text(&lines[0]), cell(lines[1..].to_vec()))]];
-    }
-    let found = [
-        ("Capacity", Some(cell(capacity::details(report))).filter(|cell| !cell.is_empty())),
-        ("Verdict", Some(format!("**{}**", verdict_name(report)))),
-        ("Gain", gain(report)),
-        ("Accuracy", Some(accuracy(report))),
-        ("Earlier", Some(cell(builds::earlier(report))).filter(|cell| !cell.is_empty())),
-    ];
-    let grounds = safety::rows(report).into_iter().map(|(label, lines)| (label, Some(cell(lines))));
-    let ending = [
-        ("Stop reason", report.stop_reason.map(|reason| format!("`{reason}`"))),
-        (role, report.candidate.as_ref().map(|entry| text(&entry.change))),
-    ];
-    chain!(found, grounds, ending).filter_map(|(name, value)| Some([name.to_owned(), value?])).collect()
+    let Opening { gain, trust, next } = Opening::of(report);
+    let warnings = report.warnings.iter().take(MOST_ROWS).map(|warning| ("Warning", vec![warning.clone()]));
+    let steps = next.iter().map(|step| match step {
+        Step::Advice(advice) => sentence(advice),
+        Step::Command(command) => fenced("sh", command),
+    });
+    [(GAIN, bullets(gain)), (TRUST, bullets(chain(trust, warnings))), (NEXT, steps.collect_vec().join("\n\n"))]
+        .map(|(question, answer)| format!("#### {question}\n\n{answer}"))
 }
 
-/// What follows that table, the most important first.
-pub fn evidence(report: &Report) -> Vec<String> {
+/// What follows the opening, the most important first.
+pub fn details(report: &Report) -> Vec<String> {
     let (report, mut sections) = (&report.published(), Vec::new());
+    sections.push(report.summary.iter().map(|it| sentence(it)).join(" "));
     let bisected = builds::bisected(report).into_iter().map(|row| row.map(|cell| text(&cell))).collect_vec();
     sections.extend((!bisected.is_empty()).then(|| table(["Build", "Boots", report.metric.name(), ""], bisected)));
-    if report.kind.has_verdict() && report.watch.is_none() {
-        sections.push(format!("In short: {}.", verdict_sentences(report).iter().map(|it| text(it)).join("; ")));
-    }
-    if report.verdict == Some(Verdict::ValidatedWin) {
-        sections.push(fenced("sh", &report.best.launch.listing()));
+    if !report.best.launch.parts.is_empty() {
+        sections.push(folded("The layout to run", &fenced("sh", &report.best.launch.listing())));
     }
     for patch in report.best.exact.launch.patches() {
         sections.push(folded(&format!("The patch {}", text(patch.name())), &fenced("diff", patch.text.trim_end())));
     }
     if let Some(patch) = report.patch.as_ref().filter(|patch| !patch.diff.is_empty()) {
-        sections.push(format!(
-            "The change to {}:\n\n{}",
-            text(&patch.file),
-            fenced("diff", patch.diff.replace('\r', "").trim_end())
-        ));
+        let diff = fenced("diff", patch.diff.replace('\r', "").trim_end());
+        sections.push(format!("The change to {}:\n\n{diff}", text(&patch.file)));
     }
-    sections.extend(report.patch.iter().flat_map(|patch| chain(&patch.notes, &patch.refusal)).map(|note| text(note)));
-    let trade_offs = safety::other_trade_offs(report).map(|trade_off| {
-        let [gain, cost, acceptance] = safety::trade_off(trade_off).map(|part| text(&part));
-        format!("- Trade-off: {gain}, {cost}; {acceptance}\n")
-    });
-    sections.push(trade_offs.collect());
-    let warnings = report.warnings.iter().take(MOST_ROWS).map(|warning| format!("- Warning: {}\n", text(warning)));
-    sections.push(warnings.collect());
+    let trade_offs = safety::other_trade_offs(report).map(|it| ("Trade-off", safety::trade_off(it).into()));
+    let (capacity, earlier) = (("Capacity", capacity::details(report)), ("Earlier", builds::earlier(report)));
+    sections.push(bullets(chain!([capacity], trade_offs, [earlier])));
     let pairs = report.evidence.pairs.iter().take(MOST_ROWS).map(|pair| {
         let [baseline, candidate] =
             [&pair.baseline_metrics, &pair.candidate_metrics].map(|metrics| of_pair(report, metrics.as_ref()));
@@ -139,7 +114,8 @@ pub fn evidence(report: &Report) -> Vec<String> {
         ]
     });
     if !report.evidence.pairs.is_empty() {
-        sections.push(folded("Validation pairs", &table(["Candidate", "Baseline", "It", "Gain"], pairs)));
+        sections
+            .push(folded("Validation pairs", &table(["Candidate", "Baseline boot", "Candidate boot", "Gain"], pairs)));
     }
     let arms = traffic::arms(report);
     let classes = traffic::classes(&arms).into_iter().map(|row| row.map(|cell| text(&cell))).collect_vec();
@@ -154,7 +130,7 @@ pub fn evidence(report: &Report) -> Vec<String> {
     });
     if report.kind == Kind::Tune && !report.variants.is_empty() {
         let all = count(report.variants.len(), "variant");
-        let summary = format!("The best {} of {all}; gains in the search prove nothing", rows.len());
+        let summary = format!("The best {} of {all}; their gains are estimates from the search", rows.len());
         sections.push(folded(&summary, &table(["Change", "Search estimate", "Outcome", "Why"], rows)));
     }
     let levels = report.sweep.iter().map(|point| {
@@ -180,13 +156,14 @@ pub fn evidence(report: &Report) -> Vec<String> {
 pub fn report(report: &Report) -> String {
     let detail = report.stop_detail.as_ref().map(|detail| report.withheld().mask(detail));
     let setting = [
+        ["Stop reason".to_owned(), or_blank(report.stop_reason.map(|reason| format!("`{reason}`")))],
         ["Detail".to_owned(), text(detail.as_deref().unwrap_or("it has not finished"))],
         ["Engine".to_owned(), text(&words::engine(report))],
         ["Workload".to_owned(), text(&report.evidence.workload.to_string())],
         ["Spent".to_owned(), format!("{} in {}", count(report.spent.boots, "boot"), clock(report.spent.run_seconds))],
     ];
-    let (title, rows) = (format!("## warmlap: {}", text(&report.name)), chain(findings(report), setting));
-    chain!([title], headline(report), [table(["", ""], rows)], evidence(report)).join("\n\n") + "\n"
+    let (title, setting) = (format!("## warmlap: {}", text(&report.name)), table(["", ""], setting));
+    chain!([title], opening(report), [DETAILS.to_owned(), setting], details(report)).join("\n\n") + "\n"
 }
 
 #[cfg(test)]
