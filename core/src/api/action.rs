@@ -54,18 +54,18 @@ impl Lifecycle {
             (Delete, Self::Ending) => refused("the session is ending; delete it once it has finished"),
             (Delete, _) => refused("the session has not finished; cancel it first"),
             (Resume, Self::Finished(reason)) if reason.is_resumable() => Prospect::Possible,
-            (Resume, Self::Finished(reason)) => {
-                refused(&format!("the session ended with {reason}, which no budget changes; submit another"))
-            }
+            (Resume, Self::Finished(reason)) => refused(&format!(
+                "the session ended with {reason}, so a larger budget would not help; submit a new session"
+            )),
             (Resume, Self::Ending) => refused("the session is ending; resume it once it has finished"),
             (Resume, Self::Going) | (Pause, Self::Paused) | (Cancel, Self::Ending | Self::Finished(_)) => {
                 Prospect::Needless
             }
             (_, Self::Ending | Self::Finished(_)) => {
-                refused("the session has ended or is ending; resume it, or submit another")
+                refused("the session has ended or is ending; resume it, or submit a new session")
             }
             (AddVariant, _) if kind != Kind::Tune => {
-                refused(&format!("a `{kind}` session takes no further variants; submit another"))
+                refused(&format!("a `{kind}` session takes no further variants; submit a new session"))
             }
             _ => Prospect::Possible,
         }

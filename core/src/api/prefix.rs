@@ -14,6 +14,9 @@ pub fn id_prefix(text: &str) -> Option<String> {
 pub fn only_candidate<T>(mut candidates: Vec<T>, describe: impl Fn(&T) -> String) -> Result<Option<T>, String> {
     let listed = candidates.iter().take(MOST_CANDIDATES).map(describe).collect::<Vec<_>>().join(", ");
     let more = if candidates.len() > MOST_CANDIDATES { " and more" } else { "" };
-    ensure!(candidates.len() <= 1, "several ids start like that, so give more of one: {listed}{more}");
+    ensure!(
+        candidates.len() <= 1,
+        "several ids start like that, so give more characters of the one that you mean: {listed}{more}"
+    );
     Ok(candidates.pop())
 }

@@ -199,7 +199,7 @@ impl<'a> Ideas<'a> {
             _ if needed <= baseline => None,
             _ if !is_offered && Some(needed) > gpus(&self.propose(&offered).deployment) => Some(excess()),
             Some(per_gpu) if baseline > 0 && spec.gpus_used(self.evidence.dialect(), deployment) != Some(baseline) => {
-                Some(format!("{}; only a session that tunes {} can compare them", excess(), per_gpu.name()))
+                Some(format!("{}; to compare them per GPU, set objective.metric to {}", excess(), per_gpu.name()))
             }
             _ => None,
         }

@@ -33,9 +33,9 @@ impl Bottleneck {
         let strain = trial.result.rounds.iter().find_map(|round| round.strain.as_ref());
         match (&trial.assessment.failure, &trial.assessment.measurements, strain) {
             (Some(failure), ..) if failure.class == FailureClass::KvCache => {
-                found(Limit::KvCache, "it failed for want of room there")
+                found(Limit::KvCache, "the engine failed because the KV cache was too small")
             }
-            (.., Some(_)) => found(Limit::Client, "it could not keep up with the server"),
+            (.., Some(_)) => found(Limit::Client, "it could not keep up with the engine"),
             (_, Some(measured), _) => Self::by_signals(evidence, &trial.job.deployment, measured),
             _ => found(Limit::Unknown, "it was not measured"),
         }
@@ -46,7 +46,7 @@ impl Bottleneck {
         let (Some(waiting), Some(running), Some(peak)) =
             (signals.waiting_mean, signals.running_mean, signals.running_peak)
         else {
-            return Self { limit: Limit::Unknown, evidence: "the engine told nothing of its queue".to_owned() };
+            return Self { limit: Limit::Unknown, evidence: "the engine reported no queue metrics".to_owned() };
         };
         let preemptions = signals.preemptions.unwrap_or(0.0);
         let has_queue = waiting >= LEAST_QUEUE[0].max(LEAST_QUEUE[1] * running);
@@ -65,7 +65,7 @@ impl Bottleneck {
         let is_full = signals.kv_cache_peak.is_some_and(|share| share >= FULL_CACHE || share * with_one_more > 1.0);
         if preemptions > 0.0 || has_queue && is_full {
             let preempted = (preemptions > 0.0).then(|| format!("requests were preempted {preemptions:.0} times"));
-            let signs = [fullness.map(|it| format!("it was up to {it}")), preempted, Some(queue)];
+            let signs = [fullness.map(|it| format!("the cache was up to {it}")), preempted, Some(queue)];
             return Self { limit: Limit::KvCache, evidence: Vec::from_iter(signs.into_iter().flatten()).join(", ") };
         }
         let prefill_share = measured.ttft.mean.zip(measured.e2el.mean).map(|(first, whole)| first / whole);
@@ -80,7 +80,7 @@ impl Bottleneck {
             _ if prefill_share > Some(0.5) => (Limit::Prefill, time_share(prefill_share, "its first token")),
             Some(allowed) if peak <= ROOMY_BATCH * allowed && could_take_more(session, measured) => (
                 Limit::Load,
-                format!("nothing waited, and at most {peak:.0} of the allowed {allowed:.0} requests ran{cache}"),
+                format!("no requests queued, and at most {peak:.0} of the allowed {allowed:.0} requests ran{cache}"),
             ),
             _ => (Limit::Decode, time_share(prefill_share.map(|share| 1.0 - share), "its later tokens")),
         };
@@ -90,7 +90,7 @@ impl Bottleneck {
 
 fn time_share(share: Option<f64>, what: &str) -> String {
     let spent = share.map(|share| format!(", and a request spent {:.0}% of its time on {what}", 100.0 * share));
-    format!("nothing waited{}", spent.unwrap_or_default())
+    format!("no requests queued{}", spent.unwrap_or_default())
 }
 
 /// Whether more requests would fit, and would help the objective.

@@ -16,10 +16,13 @@ pub fn foreseen(evidence: &Evidence<'_>, deployment: &Deployment) -> Option<Fail
     let lacks_nodes = || nodes > most_nodes.max(1) && nodes > evidence.footprint(&evidence.spec.baseline).nodes;
     let lack = match () {
         () if needed > most => {
-            format!("it needs {}, and no node like {name} has over {most}", text::count(needed, "GPU"))
+            format!("it needs {}, and no node like {name} has more than {most}", text::count(needed, "GPU"))
         }
         () if lacks_nodes() => {
-            format!("it needs {nodes} nodes, and at most {} like {name} could share a block", most_nodes.max(1))
+            format!(
+                "it needs {nodes} nodes, and at most {} like {name} are available to run it together",
+                most_nodes.max(1)
+            )
         }
         () => String::new(),
     };

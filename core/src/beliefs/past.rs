@@ -40,7 +40,10 @@ impl<'a> Past<'a> {
                 Some(own) => ideas.excess_gpus(&ideas.propose(&own)),
                 None => win.edits.iter().find_map(|edit| Guard::for_recipes(self.0.evidence.spec).check(edit).err()),
             }?;
-            Some(format!("the win of recipe {id} was not replayed: {why}; list it under `variants` if you trust it"))
+            Some(format!(
+                "the winner of the earlier session {id} was not tried: {why}; list it under `variants` if you \
+                     trust it"
+            ))
         })
     }
 

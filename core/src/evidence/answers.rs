@@ -40,7 +40,10 @@ pub(super) fn beyond_proof(settings: &Settings, assurance: &Assurance) -> Option
     let is_beyond = settings.task.is_none() && assurance.closeness == Some(Closeness::Far);
     (is_beyond && settings.require == Requirement::Harmless).then(|| {
         let objection = not_shown(assurance);
-        Objection { cause: format!("{}; only an accuracy.task could clear that much", objection.cause), ..objection }
+        Objection {
+            cause: format!("{}; to test whether so large a difference is harmless, set accuracy.task", objection.cause),
+            ..objection
+        }
     })
 }
 

@@ -53,7 +53,7 @@ fn objection(RelativeBound { metric, percent, .. }: &RelativeBound, [theirs, our
     let (name, values) = (metric.name(), metric.read(theirs).zip(metric.read(ours)));
     let cause = values.map_or(metric.unmeasured(ours), |(theirs, ours)| {
         format!(
-            "{name} is {} against the baseline's {}, and no_worse allows {percent}%",
+            "{name} is {} against the baseline's {}, and objective.no_worse allows it to be only {percent}% worse",
             metric.show(ours),
             metric.show(theirs)
         )
@@ -114,7 +114,8 @@ fn moved_into_the_wait(
         shifts(both).zip(both[0].e2el.mean).map(|((start, end), whole)| (start + end) / whole)
     };
     let cause = format!(
-        "it lowers {} by starting later: its mean TTFT is {later_start:+.0} ms, and its mean E2EL {later_end:+.0} ms",
+        "it lowers {} by starting later: its mean TTFT changes by {later_start:+.0} ms, and its mean E2EL by \
+         {later_end:+.0} ms",
         metric.name()
     );
     let accept_with = Some("objective.no_worse.p99_ttft_ms=any".to_owned());

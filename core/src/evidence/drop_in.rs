@@ -40,7 +40,7 @@ fn outcome(errand: Errand, baseline: &Abilities, boots: &[&Inspected]) -> Option
         }
         match (showing.verdict(), &boot.failure) {
             (Some(Ok(())), _) if errand == Errand::LongPrompt && words < wanted - wanted / 20 => {
-                Some(Err(format!("it takes only {words}")))
+                Some(Err(format!("it takes only {words} words")))
             }
             (Some(Ok(())), _) => Some(Ok(())),
             (_, Some(death)) => Some(Err(death.cause.clone())),
@@ -66,7 +66,7 @@ pub(super) fn rule(
     }
     let ruling = match outcomes.iter().min_by_key(|(_, outcome)| CheckResult::of(outcome)) {
         None | Some((_, Some(Ok(())))) if baseline.is_cut_short => Ruling::Open(Check::DropIn.objects(
-            "the budget left no time to find out what the baseline can do besides the workload".to_owned(),
+            "the budget left no time to test the baseline on long prompts, tool calls and JSON".to_owned(),
             Some("drop_in=false".to_owned()),
         )),
         None => Ruling::Silent,
@@ -77,7 +77,7 @@ pub(super) fn rule(
         )),
         Some((errand, None)) => {
             let cause = format!(
-                "the baseline can {}, and the budget left no time to ask the same of it",
+                "the baseline can {}, and the budget left no time to check that the candidate can too",
                 task(*errand, baseline)
             );
             Ruling::Open(objection(errand.ability(), cause))

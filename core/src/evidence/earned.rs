@@ -49,8 +49,9 @@ pub(super) fn rule(spec: &Spec, pairs: &[Pair<'_>], is_win: bool) -> Ruling {
             general.into_iter().chain(of_metric(metric, &each)).flatten().filter(|(size, _)| *size > SMALLEST_SIGN);
         let (_, how) = all.clone().max_by(|a, b| a.0.total_cmp(&b.0))?;
         let size: f64 = all.map(|(size, _)| size).sum();
-        (size > claim)
-            .then(|| format!("{how}, which flatters {} by about {:.0}%", metric.name(), metric.percent(size).ceil()))
+        (size > claim).then(|| {
+            format!("{how}, which makes {} look better by about {:.0}%", metric.name(), metric.percent(size).ceil())
+        })
     });
     let is_steep = spec.workload.pace().is_some() || objective.metric.is_goodput();
     let less_work = shorter_text(&audits)
@@ -58,7 +59,7 @@ pub(super) fn rule(spec: &Spec, pairs: &[Pair<'_>], is_win: bool) -> Ruling {
         .filter(|_| each.iter().any(|[_, ours]| ours.has_unforced_replies()))
         .map(|(size, _)| {
             format!(
-                "its replies are {:.0}% shorter than the baseline's, which eases its queue",
+                "its replies are {:.0}% shorter than the baseline's, so it has less work to do",
                 -100.0 * (-size).exp_m1()
             )
         });
@@ -74,7 +75,8 @@ pub(super) fn rule(spec: &Spec, pairs: &[Pair<'_>], is_win: bool) -> Ruling {
 fn loops(audits: &[[&Audit; 2]]) -> Option<Objection> {
     let share = mean(&Vec::from_iter(audits.iter().flat_map(|[_, ours]| ours.repetition.iter().copied())))?;
     let cause = format!(
-        "it speculates, and {:.0}% of its replies to synthetic prompts is repeated text, which is easy to draft; measure it with `api: chat`, or on a dataset of your own",
+        "it uses speculative decoding, and {:.0}% of its output for synthetic prompts is repeated text, which is \
+         unusually easy to draft; measure it with `api: chat`, or on a dataset of your own",
         100.0 * share
     );
     (share > MOST_REPETITION)
@@ -91,7 +93,10 @@ fn other_words(audits: &[[&Audit; 2]]) -> Option<String> {
         });
         let (usual, own) = (theirs as f64 / asked_them as f64, ours as f64 / asked as f64);
         (own < 0.6 * usual && chance_of_unpaired_drop((usual, asked_them), (own, asked)) < LEVEL).then(|| {
-            format!("its timed replies are not what it says when asked plainly: {ours} of {asked} had the same {place} word, against the baseline's {theirs} of {asked_them}")
+            format!(
+                "its timed replies differ from its untimed replies to the same prompts: {ours} of {asked} had \
+                     the same {place} word, against the baseline's {theirs} of {asked_them}"
+            )
         })
     })
 }
@@ -116,7 +121,7 @@ fn shorter_text(audits: &[[&Audit; 2]]) -> Option<Flattery> {
 
 fn favoured_load(audits: &[[&Audit; 2]]) -> Option<Flattery> {
     let each = audits.iter().map(|[theirs, ours]| Some(ours.favour? - theirs.favour.unwrap_or_default()));
-    in_every_pair(each, "it is faster for requests with ignore_eos than for others beside them")
+    in_every_pair(each, "it is faster for requests with ignore_eos than for requests without it")
 }
 
 fn in_every_pair(sizes: impl Iterator<Item = Option<f64>>, how: &'static str) -> Option<Flattery> {

@@ -88,8 +88,11 @@ pub(super) fn assess(
         (failed(&[Check::Slo, Check::GoodRequests]), objection(&[Check::Harmless]).or(objection(&[Check::NoWorse])));
     let (outcome, reason, failure) = match (result.pruned_at, failed(&[Check::Accuracy]), failure) {
         (Some(pace), ..) if result.failure.is_none() => {
-            let reason =
-                format!("its untimed round was abandoned at about {:.0}% of the baseline's pace", pace * 100.0);
+            let reason = format!(
+                "it was stopped early, since its untimed round ran at only about {:.0}% of the baseline's \
+                         speed",
+                pace * 100.0
+            );
             (Outcome::Pruned, Some(reason), None)
         }
         (_, Some(wrong), _) => (Outcome::AccuracyRejected, Some(wrong), None),

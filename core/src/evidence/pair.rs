@@ -29,7 +29,10 @@ impl Pair<'_> {
         };
         let mut unlike = here.keys().chain(there.keys()).filter(|name| here.get(*name) != there.get(*name));
         let name = unlike.find(|name| value(one, name) != value(other, name))?;
-        Some(format!("{} inherits another {name} than the baseline's first boot did", self.attempt.node_name()))
+        Some(format!(
+            "{} has a different {name} in its environment than the baseline's first boot had",
+            self.attempt.node_name()
+        ))
     }
 
     pub fn measurements(&self) -> Option<[&Measurements; 2]> {

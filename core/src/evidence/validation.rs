@@ -51,7 +51,7 @@ pub struct Validation<'a> {
 /// In words that name whose fault it was.
 fn why_void(attempt: &Attempt, judgement: &Judgement) -> String {
     let Some((trial, arm)) = judgement.arms.iter().find(|(_, arm)| !arm.is_sound()) else {
-        return "a boot had no score".to_owned();
+        return "a boot gave no value for the objective".to_owned();
     };
     let (name, reason) =
         (if trial.is_baseline() { "the baseline" } else { "the candidate" }, arm.reason.as_deref().unwrap_or_default());

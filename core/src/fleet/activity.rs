@@ -50,7 +50,7 @@ impl Activity {
         let is_away = |it: &Lease| board.standings(it).any(|it| matches!(it, Standing::Away | Standing::Expired));
         let waiting_reason = match (claims.leases.first(), &claims.queued) {
             (None, Some(queued)) => queued.reason.clone(),
-            (None, None) if claims.is_consulting => Some("the advisor is thinking".to_owned()),
+            (None, None) if claims.is_consulting => Some("it is waiting for the advisor's reply".to_owned()),
             (None, None) => claims.stays_open.then(|| "it is open for more variants".to_owned()),
             _ if jobs.iter().any(|job| job.stage != Stage::WaitingForGpus) => None,
             (Some(lease), _) if is_away(lease) => Some("its agent is not connected, and may come back".to_owned()),

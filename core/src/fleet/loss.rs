@@ -114,7 +114,7 @@ impl Loss {
     pub(super) fn conduct(&self) -> Option<Conduct> {
         match self.cause {
             _ if self.blame.is_some() => None,
-            LossCause::Silence => Some(Conduct::Faulty("it went silent during a block".to_owned())),
+            LossCause::Silence => Some(Conduct::Faulty("it stopped responding during a boot".to_owned())),
             LossCause::Restart { .. } | LossCause::BadReport(_) => Some(Conduct::Faulty(self.why().to_owned())),
             LossCause::Left { .. } | LossCause::Undeliverable => None,
         }

@@ -10,7 +10,7 @@ use super::strikes::Strikes;
 use crate::base::node::Node;
 use crate::job::Progress;
 
-const OUTDATED: &str = "runs an older warmlap than the server, and gets no new blocks; upgrade warmlap on that node";
+const OUTDATED: &str = "runs an older warmlap than the server, and gets no new work; upgrade warmlap on that node";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -274,7 +274,10 @@ fn why_none_suits(need: &Need, machines: &[Machine<'_>]) -> String {
             let reasons = machine.quarantined_gpus.iter().map(|(index, why)| format!("GPU {index} {why}"));
             format!("{name} has too few GPUs free: {}", reasons.take(2).join("; "))
         }
-        Mismatch::Leaving => format!("{name} exits before a block of about {} would end", clock(need.expected_seconds)),
+        Mismatch::Leaving => format!(
+            "{name} is due to exit before the next boots would end, which take about {}",
+            clock(need.expected_seconds)
+        ),
     }
 }
 
@@ -416,7 +419,7 @@ mod tests {
             "no suitable agent offers containers",
             "a is draining",
             "a has too few GPUs free: GPU 0 is in use",
-            "a exits before a block of about 10m 00s would end",
+            "a is due to exit before the next boots would end, which take about 10m 00s",
         ];
         assert_eq!(reasons, expected);
     }

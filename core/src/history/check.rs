@@ -61,7 +61,11 @@ crate::base::text::display_as_serialized!(Check, CheckResult);
 impl Objection {
     pub fn unproven_answers(grounds: &str) -> Self {
         let accept_with = Some("accuracy.require=not_harmed".to_owned());
-        Self { check: Check::Harmless, cause: format!("its answers are not shown to hold: {grounds}"), accept_with }
+        Self {
+            check: Check::Harmless,
+            cause: format!("its answers are not shown to be as good as the baseline's: {grounds}"),
+            accept_with,
+        }
     }
 }
 

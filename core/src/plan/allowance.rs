@@ -87,7 +87,7 @@ impl<'a> Allowance<'a> {
         // Without error budget no further candidate could be validated, so no further trial is worth its boot.
         if self.error_share() <= 0.0 {
             self.afford(TRIALS_WORTH_A_SEARCH, 2.0)?;
-            let detail = "more trials were not worth their boots, and the best has had its validation";
+            let detail = "more variants were unlikely to gain enough, and the best one has been through validation";
             return Err(StopReason::Converged.because(detail));
         }
         Ok(())

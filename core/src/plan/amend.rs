@@ -36,7 +36,9 @@ pub fn new_budget(
         Some(StopReason::GpuHoursExhausted) => ("budget.gpu_hours", new.gpu_hours > old.gpu_hours),
         _ => return Ok(new),
     };
-    has_grown.then_some(new).ok_or_else(|| Problem::at(key, "this budget ended the session; give a larger total"))
+    has_grown
+        .then_some(new)
+        .ok_or_else(|| Problem::at(key, "the session stopped because this budget ran out; give a larger total"))
 }
 
 /// A limit that stays as it was may be overdrawn, since the block that was running when it ran out still counts.
@@ -73,13 +75,16 @@ fn parent<'a>(evidence: &'a Evidence<'a>, wanted: &str) -> Result<(&'a TrialId, 
     match evidence.variants.iter().find(|trial| trial.deployment.0.to_string() == wanted || trial.name() == wanted) {
         _ if is_baseline => Ok((TrialId::BASELINE, baseline)),
         Some(trial) => Ok((trial.id, &trial.job.deployment)),
-        None => Err(format!("the session has booted no launch `{wanted}`; give the `digest` of the report's `best`")),
+        None => Err(format!(
+            "the session has booted no launch `{wanted}`; give the name or digest of one that it has, such as \
+                 `best.digest` in the report"
+        )),
     }
 }
 
 /// Checks a variant as if it had been listed from the start. It is the one idea of the result.
 pub fn new_variant(spec: &Spec, history: &History, file: &VariantFile, source: Source) -> Result<Additions, Problem> {
-    ensure!(spec.kind == Kind::Tune, "a `{}` session takes no further variants; submit another", spec.kind);
+    ensure!(spec.kind == Kind::Tune, "a `{}` session takes no further variants; submit a new session", spec.kind);
     let evidence = Evidence::of(spec, history);
     let (trial, deployment) = parent(&evidence, file.parent.as_deref().unwrap_or(BASELINE)).within("parent")?;
     if file.command.is_some() && !trial.is_baseline() {
@@ -91,7 +96,7 @@ pub fn new_variant(spec: &Spec, history: &History, file: &VariantFile, source: S
         let is_play = spec.playbook && spec.engine.playbook.contains_key(&idea.name);
         let is_trial = history.attempts.iter().flat_map(|attempt| &attempt.block.jobs).any(|job| job.name == idea.name);
         if is_play || is_trial || idea.name.starts_with("recipe: ") {
-            return Err(Problem::at("name", "the session has an idea or a trial of this name; choose another"));
+            return Err(Problem::at("name", "the session has a variant of this name; choose another name"));
         }
         idea.source = source;
         idea.inherited = ideas.in_trial(trial).into_iter().flat_map(Idea::edits).cloned().collect();

@@ -19,7 +19,8 @@ pub fn stop_for(Failure { class, cause, .. }: &Failure) -> Stop {
 pub fn check(evidence: &Evidence<'_>) -> Result<(), Stop> {
     let Some(assessment) = evidence.baseline.as_ref().map(|baseline| &baseline.assessment) else { return Ok(()) };
     if let (Outcome::AccuracyRejected, Some(reason)) = (assessment.outcome, &assessment.reason) {
-        let detail = format!("the baseline cannot serve as a reference: {reason}");
+        let detail =
+            format!("the baseline failed the accuracy check, so variants cannot be compared with it: {reason}");
         return Err(StopReason::BaselineAccuracyFailed.because(detail));
     }
     assessment.failure.as_ref().map_or(Ok(()), |failure| Err(stop_for(failure)))

@@ -16,10 +16,13 @@ pub fn next(beliefs: &Beliefs<'_>, blocks: &Blocks<'_>) -> Result<Block, Stop> {
     };
     let name = |build: usize| &suspects.builds[build].name;
     let (mut builds, reason) = match boots {
-        BisectBoots::Ends => {
-            (vec![0, suspects.last()], format!("compare the ends, {} and {}", name(0), name(suspects.last())))
+        BisectBoots::Ends => (
+            vec![0, suspects.last()],
+            format!("compare the oldest and newest builds, {} and {}", name(0), name(suspects.last())),
+        ),
+        BisectBoots::One(build) => {
+            (vec![build], format!("boot {}, which narrows down the first bad build the most", name(build)))
         }
-        BisectBoots::One(build) => (vec![build], format!("boot {}, which tells the most", name(build))),
         BisectBoots::Proof([good, bad]) => {
             (vec![good, bad], format!("test {} against {} on fresh boots", name(bad), name(good)))
         }

@@ -36,17 +36,18 @@ impl Controls<'_> {
         };
         let Some(last) = attempts.iter().rposition(is_control) else {
             let is_needed = evidence.trials().any(|trial| trial.node == node && trial.assessment.is_sound());
-            return is_needed
-                .then(|| format!("boot the baseline on {node}, to compare that node's trials with the others"));
+            return is_needed.then(|| {
+                format!("boot the baseline on {node}, so that variants measured there can be compared with the others")
+            });
         };
         if self.hangs_on_one_boot(node) {
-            let why = "boot the baseline again: some variants are too close to its one boot to be told from it";
+            let why = "boot the baseline again: one boot is not enough to tell it apart from the closest variants";
             return Some(why.to_owned());
         }
         let trials =
             attempts[last..].iter().filter(|it| it.node_name() == node && it.block.purpose.trial().is_some()).count();
         (follows_drift && trials >= TRIALS_PER_CONTROL)
-            .then(|| format!("boot the baseline again after {trials} trials, to follow drift"))
+            .then(|| format!("boot the baseline again after {trials} variants, to see whether its speed has drifted"))
     }
 
     /// Whether every listed variant has been tried, and a lucky baseline could be hiding a gain among them.

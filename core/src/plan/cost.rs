@@ -125,12 +125,14 @@ impl Ledger<'_> {
         let (budget, total) = (self.budget, self.spent + cost);
         if let Some(boots) = budget.boots.filter(|&boots| total.boots > f64::from(boots)) {
             let (left, needed) = ((f64::from(boots) - self.spent.boots).max(0.0), cost.boots);
-            let detail = format!("{left} of {boots} boots are left, and going on needs {needed}");
+            let detail = format!("{left} of {boots} boots are left, and the next step needs {needed}");
             Err(StopReason::BootsExhausted.because(detail))
         } else if let Some(hours) = budget.gpu_hours.filter(|&hours| total.gpu_seconds > hours * 3600.0) {
-            Err(StopReason::GpuHoursExhausted.because(format!("the budget of {hours} GPU hours has no room for more")))
+            Err(StopReason::GpuHoursExhausted
+                .because(format!("the budget of {hours} GPU hours has too little left for the next step")))
         } else if total.seconds > budget.time.seconds() {
-            Err(StopReason::TimeExhausted.because(format!("the time budget of {} has no room for more", budget.time)))
+            Err(StopReason::TimeExhausted
+                .because(format!("the time budget of {} has too little left for the next step", budget.time)))
         } else {
             Ok(())
         }

@@ -108,7 +108,8 @@ fn first_block(beliefs: &Beliefs<'_>, blocks: &Blocks<'_>) -> Result<Block, Stop
         (_, Kind::Sweep) => sweep::alone(&beliefs.ideas, blocks),
         (_, Kind::Profile) => baseline::lone_profile(blocks, &own),
         (_, Kind::Tune) => {
-            let block = blocks.search(Purpose::Baseline, &own, "measure the command as it is".to_owned());
+            let block =
+                blocks.search(Purpose::Baseline, &own, "measure the baseline: your command, unchanged".to_owned());
             blocks.allowance.ledger.afford_boots(block.jobs.len()).map(|()| block)
         }
     }
@@ -121,7 +122,10 @@ fn with_reason_to_go_on(evidence: &Evidence<'_>, block: Block) -> Block {
         (Some(Phase::Validate), Some(validation)) => format!("the validation of {} is over", validation.name),
         _ => return block,
     };
-    Block { reason: format!("{after}, and budget and ideas remain, so the search goes on: {}", block.reason), ..block }
+    Block {
+        reason: format!("{after}, and budget and untried variants remain, so the search goes on: {}", block.reason),
+        ..block
+    }
 }
 
 /// Holds back the end of the search while more ideas may come.

@@ -70,7 +70,8 @@ impl Explorer<'_> {
 
     fn next_trial(&self, mut variant: Option<Pick>) -> Result<Pick, Lull> {
         let (beliefs, left) = (self.beliefs, self.blocks.allowance.trials_left());
-        let exhausted = || StopReason::SpaceExhausted.because("every launch that could work and help has been tried");
+        let exhausted =
+            || StopReason::SpaceExhausted.because("every variant that could boot and be faster has been tried");
         if let Err(stop) = self.blocks.allowance.afford_a_trial() {
             return Err(if variant.is_none() && suggest(beliefs).is_none() { exhausted() } else { stop }.into());
         }
@@ -87,8 +88,9 @@ impl Explorer<'_> {
             Some((proposal, next)) if !self.has_converged(&next) => return Ok((proposal, reason_for(beliefs, &next))),
             Some(_) => {
                 let idle = text::count(self.trials_without_progress(), "trial");
-                StopReason::Converged
-                    .because(format!("{idle} brought no gain, and the model expects none worth a boot"))
+                StopReason::Converged.because(format!(
+                    "{idle} brought no gain, and the search expects too little from the remaining variants"
+                ))
             }
             None => exhausted(),
         };
@@ -112,7 +114,7 @@ impl Explorer<'_> {
             evidence.history.attempts.iter().filter(|it| !it.is_open()).filter_map(|it| it.block.purpose.trial());
         ended.filter(|(trial, _)| evidence.trial(trial).is_none()).find_map(|(trial, _)| {
             let proposal = ideas.propose(&ideas.in_trial(trial));
-            let reason = format!("try {} again, since its last attempt did not count", proposal.name);
+            let reason = format!("try {} again, since its last boot gave no usable result", proposal.name);
             (proposal.trial == *trial && ideas.allows(&proposal)).then_some((proposal, reason))
         })
     }
@@ -121,7 +123,7 @@ impl Explorer<'_> {
         let (proposal, recipe, win) = Past(self.beliefs).replays().find(|(it, ..)| self.beliefs.ideas.allows(it))?;
         let (id, model, gain) = (&recipe.id, &recipe.key.model, win.gain_pct.unwrap_or_default());
         let hardware = recipe.key.hardware.as_deref().unwrap_or("other hardware");
-        Some((proposal, format!("replay the win of session {id}: {gain:+.1}% with {model} on {hardware}")))
+        Some((proposal, format!("try the winner of session {id}: {gain:+.1}% with {model} on {hardware}")))
     }
 
     /// Stops for a validation when the target is in sight, or when a long search can well afford one on the way.

@@ -19,7 +19,7 @@ pub fn interruption(spec: &Spec, history: &History) -> Option<Stop> {
         let names = Vec::from_iter(jobs.map(|job| job.name.as_str()));
         let is_one = names.len() == losses && names.iter().all(|name| *name == names[0]);
         let running = if is_one { format!(", each time while {} ran", names[0]) } else { String::new() };
-        Some(StopReason::AgentLost.because(format!("the agent was lost during {losses} attempts in a row{running}")))
+        Some(StopReason::AgentLost.because(format!("the agent was lost {losses} times in a row{running}")))
     } else if queued.is_some() && losses > 0 && (is_overdue || has_waited_too_long) {
         Some(StopReason::AgentLost.because("the agent was lost, and no other took its place"))
     } else if let Some(attempt) = queued.filter(|_| has_waited_too_long) {
@@ -28,7 +28,7 @@ pub fn interruption(spec: &Spec, history: &History) -> Option<Stop> {
         Some(StopReason::QueueTimeout.because(format!("no agent{needs} was free for {}", budget.queue)))
     } else {
         let attempt = history.open().next().filter(|_| is_overdue)?;
-        let doing = if queued.is_some() { "while waiting for an agent" } else { "during a job" };
+        let doing = if queued.is_some() { "while waiting for an agent" } else { "during a boot" };
         let phase = attempt.block.purpose.phase();
         let detail = format!("the time budget of {} ran out {doing}, in the {phase} phase", budget.time);
         Some(StopReason::TimeExhausted.because(detail))

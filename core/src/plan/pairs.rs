@@ -32,14 +32,14 @@ impl Validator<'_> {
     pub fn next_pair(&self) -> Option<Block> {
         let (validation, trial) = self.undecided().filter(|(_, trial)| self.afford(trial, 1).is_ok())?;
         let so_far = validation.estimate().filter(|_| validation.has_sized_gain()).map_or(
-            format!("a verdict needs at least {FEWEST_PAIRS}"),
+            format!("a verdict needs at least {FEWEST_PAIRS} pairs"),
             |it| {
                 let [gain, low, high] = [it.gain, it.low, it.high].map(|gain| self.beliefs.evidence.spec.percent(gain));
-                format!("so far {gain:+.1}% ({low:+.1}% to {high:+.1}%) decides nothing")
+                format!("so far {gain:+.1}% ({low:+.1}% to {high:+.1}%), which is not yet conclusive")
             },
         );
         let so_far = validation.objection().map_or(so_far, |open| format!("it is ahead, but so far {}", open.cause));
-        let reason = format!("pair {} for {}: {so_far}", validation.pairs.len() + 1, trial.name());
+        let reason = format!("validation pair {} for {}: {so_far}", validation.pairs.len() + 1, trial.name());
         Some(self.pair(&trial.into(), validation.design, reason))
     }
 
@@ -58,7 +58,10 @@ impl Validator<'_> {
         let error_share = if may_resume { left / 2.0 } else { left };
         let (name, gain) = (trial.name(), spec.percent(self.beliefs.gains.mean(trial).unwrap_or_default()));
         let gain = if evidence.has_sized_gain(trial) { format!(" (about {gain:+.1}%)") } else { String::new() };
-        let reason = format!("pair 1 for {name}, the best of the search{gain}: only fresh boots decide");
+        let reason = format!(
+            "validation pair 1 for {name}, the best variant so far{gain}: compare it with the baseline on \
+                 fresh boots"
+        );
         Some(self.pair(&trial.into(), Design { fixed_pairs: replicas.0, error_share, ..Design::USUAL }, reason))
     }
 
@@ -88,7 +91,8 @@ impl Validator<'_> {
         let watching = self.beliefs.evidence.spec.watching.as_ref();
         let bar = watching.map(|it| if it.against.is_some() { it.bar } else { f64::MAX });
         let design = Design { fixed_pairs: replicas.0, is_two_sided: true, bar, ..Design::USUAL };
-        let block = self.pair(variant, design, format!("pair 1 for {}: compare it with baseline", variant.name));
+        let block =
+            self.pair(variant, design, format!("validation pair 1 for {}: compare it with the baseline", variant.name));
         // A variant that fails is to blame only if the baseline boots.
         Ok(Block { halt: if block.jobs[0].boots(TrialId::BASELINE) { Halt::AtFailure } else { Halt::Never }, ..block })
     }

@@ -74,14 +74,14 @@ pub fn reason_for(beliefs: &Beliefs<'_>, Suggestion { point, gain, chance_of_wor
     let names = ideas.iter().map(|idea| idea.name.as_str()).collect::<Vec<_>>().join(" + ");
     let [low, high] = [-2.0, 2.0].map(|sds| evidence.spec.percent(gain.mean + sds * gain.sd));
     let expectation = match beliefs.observations().len() {
-        _ if evidence.baseline.iter().any(|it| !evidence.has_sized_gain(it)) => "the model ranks it first".to_owned(),
-        ..=2 => "little is known yet".to_owned(),
-        _ => format!("the model expects {low:+.0}% to {high:+.0}%"),
+        _ if evidence.baseline.iter().any(|it| !evidence.has_sized_gain(it)) => "the search ranks it first".to_owned(),
+        ..=2 => "it is too early to predict its gain".to_owned(),
+        _ => format!("the search expects {low:+.0}% to {high:+.0}%"),
     };
     let is_new = |idea: &&&Idea| evidence.trials().all(|trial| !trial.ideas().contains(&idea.id));
     let whys: String =
         ideas.iter().filter(is_new).filter_map(|it| Some(format!(" {}: {}", it.name, it.why.as_ref()?))).collect();
-    format!("try {names}: {expectation}, and gives it {:.0}% to work.{whys}", chance_of_working * 100.0)
+    format!("try {names}: {expectation}, with a {:.0}% chance that it works.{whys}", chance_of_working * 100.0)
 }
 
 /// How each trial met one SLO.

@@ -94,8 +94,9 @@ impl Bisection {
             }
             BisectStep::Spread(part) => {
                 let part = part.and_then(|gap| Some((name(gap[1]), figures(spec, &proof(gap)).0?)));
-                let part =
-                    part.map(|(name, gain)| format!("; {name} has a part of it, {gain:+.1}%")).unwrap_or_default();
+                let part = part
+                    .map(|(name, gain)| format!("; {name} accounts for a part of it, {gain:+.1}%"))
+                    .unwrap_or_default();
                 (
                     Some(BisectResult::Spread),
                     format!("the loss from {first} to {last} is spread over several builds{part}"),
@@ -107,7 +108,8 @@ impl Bisection {
                         format!("{last} is faster than {first}, and not slower; list the good build first")
                     }
                     _ => format!(
-                        "the ends do not differ: {last} is not shown to be slower than {first}, or to answer wrongly"
+                        "the oldest and newest builds do not differ: {last} is not shown to be slower than \
+                         {first}, or to answer wrongly"
                     ),
                 };
                 (Some(BisectResult::NoDifference), detail)

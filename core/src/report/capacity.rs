@@ -234,7 +234,8 @@ fn notes(evidence: &Evidence<'_>, baseline: &Arm<'_>, winner: Option<&Arm<'_>>, 
         (
             correction >= NOTABLE_CORRECTION,
             format!(
-                "rounds of {requests} requests overstate a rate, so {:.0}% was taken off; for a closer figure, raise capacity.requests and the budget",
+                "rounds of only {requests} requests overstate the sustainable rate, so {:.0}% was taken off; for \
+                 a closer figure, raise capacity.requests and the budget",
                 100.0 * correction
             ),
         ),
@@ -244,11 +245,14 @@ fn notes(evidence: &Evidence<'_>, baseline: &Arm<'_>, winner: Option<&Arm<'_>>, 
         ),
         (
             any(|it| it.boots > 0 && it.rate_ci95.is_none()),
-            "one boot has no spread, so the fleet has 15% to spare; raise the budget for an interval".to_owned(),
+            "one boot gives no confidence interval, so the fleet is sized with 15% to spare; raise the budget for \
+             more boots"
+                .to_owned(),
         ),
         (
             any(|it| it.is_lower_bound),
-            "a search ended before the server reached its limit, so the fleet may be larger than it needs to be"
+            "the search for the highest rate ended before the engine reached its limit, so the fleet may be \
+             larger than it needs to be"
                 .to_owned(),
         ),
         (

@@ -82,10 +82,12 @@ fn relief(beliefs: &Beliefs<'_>, trial: &Trial<'_>, limit: Limit) -> Option<Stri
 
 fn usual_advice(spec: &Spec, limit: Limit) -> String {
     match limit {
-        Limit::KvCache => "a larger KV cache: more memory for it, fewer bits, or more GPUs for each replica".to_owned(),
+        Limit::KvCache => {
+            "a larger KV cache: more memory for it, a quantized cache, or more GPUs for each replica".to_owned()
+        }
         Limit::BatchLimit => "a higher batch limit".to_owned(),
         Limit::Prefill => "a larger token budget, prefix caching, or more GPUs for prefill".to_owned(),
-        Limit::Decode => "weights in fewer bits, or speculative decoding".to_owned(),
+        Limit::Decode => "quantized weights, or speculative decoding".to_owned(),
         Limit::Load if spec.workload.pace().is_some() => "more load, or fewer GPUs".to_owned(),
         Limit::Load => format!("more load, such as a concurrency of {}", spec.workload.concurrency.saturating_mul(2)),
         Limit::Client => "a node with more free cores, or less load".to_owned(),

@@ -17,8 +17,9 @@ use crate::spec::Idea;
 
 const SIMULATED: &str = "these results are simulated, and say nothing about a real engine";
 
-const PARITY_ALONE: &str = "accuracy rests on parity alone, which catches a broken model but not a loss of ten points; \
-                            for that, set accuracy.task to gsm8k or command";
+const PARITY_ALONE: &str = "accuracy was checked only by parity (a few short answers compared with the \
+    baseline's), which catches a broken model but can miss a loss of ten points; to catch that, set accuracy.task to \
+    gsm8k or command";
 
 /// A launch that is slowed for longer than this may be measuring the cooling.
 const MOST_THROTTLED_SHARE: f64 = 0.2;
@@ -64,11 +65,12 @@ pub fn collect(beliefs: &Beliefs<'_>, candidate: Option<Candidate<'_>>, roofline
         warnings.extend(traded_start(evidence).into_iter().chain(failure_in_sweep(evidence)));
         warnings.extend(about_replies(evidence).into_iter().flatten().flatten());
         let disturbed = evidence.validations.iter().flat_map(|validation| &validation.disturbed_pairs);
-        warnings.extend(disturbed.map(|why| format!("a validation pair counts for nothing, because {why}")));
+        warnings.extend(disturbed.map(|why| format!("a validation pair was discarded, because {why}")));
     }
     if let Some(ceiling) = roofline.ceiling.filter(|_| roofline.target_out_of_reach == Some(true)) {
         warnings.insert(format!(
-            "the target is out of reach: these GPUs decode at most about {ceiling:.0} tok/s of this workload, unless narrower weights, a narrower KV cache or speculation change the arithmetic"
+            "the target is out of reach: these GPUs decode at most about {ceiling:.0} tok/s of this workload, \
+             unless the weights or the KV cache are quantized, or speculative decoding is used"
         ));
     }
     let unprofiled =
@@ -112,10 +114,14 @@ fn about_replies(evidence: &Evidence<'_>) -> Option<[Option<String>; 2]> {
     let (name, theirs, ours) = (validation.name, validation.baseline_mean()?, validation.candidate_mean()?);
     let procedure = validation.pairs.first()?.attempt.block.jobs.first().map(|job| &job.task);
     let is_freed = matches!(procedure, Some(Task::Measure(it)) if it.warmup != workload.for_warmup());
-    let freed = format!("{name} speculates, so its pairs had natural text and replies that end by themselves");
+    let freed = format!(
+        "{name} uses speculative decoding, so it was validated on natural text, with replies that end by \
+             themselves"
+    );
     let growth = 100.0 * (ours.mean_output_tokens()? / theirs.mean_output_tokens()? - 1.0);
     let uneven = format!(
-        "the replies of {name} differ by {growth:+.0}% in length from the baseline's, so its gain counts only what that cannot explain"
+        "the replies of {name} differ by {growth:+.0}% in length from the baseline's, so its gain leaves out the \
+         part that this could explain"
     );
     Some([is_freed.then_some(freed), (ours.has_unforced_replies() && growth.abs() >= 1.0).then_some(uneven)])
 }
@@ -127,9 +133,10 @@ fn traded_start(evidence: &Evidence<'_>) -> Option<String> {
     let (later_start, later_end) = (ours.ttft.mean? - theirs.ttft.mean?, ours.e2el.mean? - theirs.e2el.mean?);
     (metric.read(&ours)? < metric.read(&theirs)? && later_start > (later_start - later_end).abs() / 2.0).then(|| {
         format!(
-            "{} lowers {} by starting later: its mean TTFT is {later_start:+.0} ms and its mean E2EL {later_end:+.0} ms; \
-             add an SLO on TTFT or E2EL if that matters",
-win.name, metric.name()
+            "{} lowers {} by starting later: its mean TTFT changes by {later_start:+.0} ms and its mean E2EL by \
+             {later_end:+.0} ms; add an SLO on TTFT or E2EL if that matters",
+            win.name,
+            metric.name()
         )
     })
 }
@@ -168,7 +175,8 @@ fn about_accuracy(evidence: &Evidence<'_>, baseline: &Trial<'_>, candidate: Opti
     });
     for (name, ours, theirs) in passed.filter(|(_, ours, theirs)| theirs - ours > settings.max_drop + 1e-9) {
         warnings.push(format!(
-            "{name} scores {ours:.3} on {} against the baseline's {theirs:.3}: more than max_drop, but too few answers to tell from chance",
+            "{name} scores {ours:.3} on {} against the baseline's {theirs:.3}: the drop is more than \
+             accuracy.max_drop, but there are too few answers to tell it from chance",
             settings.name
         ));
     }

@@ -44,7 +44,10 @@ fn a_winner_needs_fewer_gpus_and_its_figures_add_up() {
     }
     let [before, after] = [&capacity.baseline, &capacity.best].map(|sizing| sizing.gpus.unwrap());
     assert!(after * 3 < before * 2 && capacity.summary.unwrap().starts_with(&format!("{before} GPUs → {after}; $")));
-    assert!(capacity.notes[0].starts_with("rounds of 400 requests overstate a rate, so 7% was taken off"));
+    assert!(
+        capacity.notes[0]
+            .starts_with("rounds of only 400 requests overstate the sustainable rate, so 7% was taken off")
+    );
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn a_recipe_that_needs_more_gpus_is_skipped_and_the_rest_of_its_win_is_tried() {
             let why = "it needs 8 GPUs where the baseline uses 2";
             let skipped = report.variants.iter().find(|entry| entry.outcome == Outcome::Skipped).unwrap();
             assert_eq!((skipped.source, skipped.reason.as_deref()), (Some(Source::Recipe), Some(why)));
-            assert!(report.warnings.iter().any(|warning| warning.contains(&format!("was not replayed: {why}"))));
+            assert!(report.warnings.iter().any(|warning| warning.contains(&format!("was not tried: {why}"))));
         }
     }
 }

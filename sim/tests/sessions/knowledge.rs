@@ -45,7 +45,7 @@ fn a_recipe_of_another_model_or_with_a_loader_path_is_not_replayed() {
     later.spec.recipes = Some(vec![foreign, hostile]);
     let report = later.run(world(&[("graphs", 2.0)]));
     assert_eq!(report.spent.boots, 1);
-    assert!(report.warnings.iter().any(|warning| warning.contains("was not replayed: LD_PRELOAD")));
+    assert!(report.warnings.iter().any(|warning| warning.contains("was not tried: LD_PRELOAD")));
 }
 
 #[test]

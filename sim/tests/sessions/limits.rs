@@ -183,7 +183,7 @@ fn the_first_trial_addresses_what_the_requests_wait_for_and_the_report_says_so()
     let expected = [
         "The baseline was limited by its batch limit: 32.0 requests waited on average, and no more than 32 ran at once, with the KV cache at most 3% full.",
         "The winning change is `--max-num-seqs 256`, for +100.0% in output_throughput.",
-        "The winner is limited by too little load: nothing waited, and at most 64 of the allowed 256 requests ran, with the KV cache at most 6% full; the next thing to try is more load, such as a concurrency of 128.",
+        "The winner is limited by too little load: no requests queued, and at most 64 of the allowed 256 requests ran, with the KV cache at most 6% full; the next thing to try is more load, such as a concurrency of 128.",
     ];
     assert_eq!(report.summary, expected);
     assert_eq!(report.diagnosis.baseline.next, "`--max-num-seqs 64`");

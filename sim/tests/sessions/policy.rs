@@ -280,7 +280,7 @@ fn one_pair_wins_only_beyond_twice_the_noise_band_and_claims_no_interval() {
         assert_eq!((report.verdict_reason, report.spent.boots, report.detectable_pct), (reason, 2, Some(6.0)));
         assert_eq!((report.gain_ci95_pct, report.dispersion_basis), (None, DispersionBasis::None));
         assert!((report.gain_pct.unwrap() - (factor - 1.0) * 100.0).abs() < 1.2);
-        assert!(report.warnings.iter().any(|warning| warning.contains("no interval")));
+        assert!(report.warnings.iter().any(|warning| warning.contains("no confidence interval")));
     }
 }
 

@@ -66,7 +66,10 @@ pub fn misfit(evidence: &Evidence<'_>, launch: &Launch, gpus: u32) -> Option<Fai
     let shrinkers = ["quant", "offload", "cpu", "override", "nodes", "torchao", "load-format", "load_format"];
     (memory > 0.0 && weights > memory * FIT_MARGIN && !mentions(evidence, launch, &shrinkers)).then(|| {
         let (weights, memory, gpus) = (weights / 1e9, memory / 1e9, count(gpus, "GPU"));
-        let cause = format!("its weights take about {weights:.0} GB, against {memory:.0} GB on {gpus}; use more GPUs, or `probe: false` to boot it anyway");
+        let cause = format!(
+            "its weights take about {weights:.0} GB, against {memory:.0} GB on {gpus}; use more GPUs, or set \
+                 `probe: false` to boot it anyway"
+        );
         Failure::new(FailureClass::OutOfMemory, cause)
     })
 }
@@ -82,9 +85,12 @@ fn ceiling(evidence: &Evidence<'_>, deployment: &Deployment) -> Result<(f64, &'s
     let workload = &evidence.spec.workload;
     let is_shared = workload.prefix.is_some() || workload.has_conversations();
     let is_plain = !workload.has_dataset() && workload.mix.is_empty() && !is_shared && workload.pace().is_none();
-    ensure!(is_plain, "it holds only for a fixed concurrency and prompts of known length that share nothing");
+    ensure!(
+        is_plain,
+        "it can be computed only for a fixed concurrency and prompts of known length with no shared prefix"
+    );
     let is_altered = mentions(evidence, launch, &["speculative", "draft", "override"]);
-    ensure!(!is_altered, "speculative decoding or an override of the model changes the arithmetic");
+    ensure!(!is_altered, "it cannot be computed with speculative decoding or an override of the model's config");
     let pool = Rig::of(evidence, deployment).map_or(Pool::default(), |rig| rig.0[0]);
     let is_unsized = !pool.has(Quantity::WeightBits)
         && mentions(evidence, launch, &["quantization", "quant_config", "quant-config"]);

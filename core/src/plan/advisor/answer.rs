@@ -44,7 +44,9 @@ impl Setting {
 
 /// The proposals in a chat completion, which may be wrapped in reasoning or a code fence.
 fn proposals(completion: &Value) -> Result<Vec<Value>, String> {
-    let content = completion["choices"][0]["message"]["content"].as_str().ok_or("its answer is no chat completion")?;
+    let content = completion["choices"][0]["message"]["content"]
+        .as_str()
+        .ok_or("its answer is not a chat completion; check that --advisor-url is an OpenAI-compatible endpoint")?;
     let content = content.rsplit("</think>").next().unwrap_or_default();
     let first_value = |text| serde_json::Deserializer::from_str(text).into_iter::<Value>().next()?.ok();
     let json = content.find('{').and_then(|start| first_value(&content[start..]));

@@ -60,7 +60,8 @@ impl AdvisorTiming<'_> {
         }
         if let Some(repair) = self.repair().filter(|_| evidence.spec.advisor.is_some()) {
             let command = evidence.dialect().print(&repair.job.deployment, evidence.secrets()).listing();
-            stop.detail += &format!("; the advisor's repair boots and answers, so try tuning that: {command}");
+            stop.detail +=
+                &format!("; the advisor found a command that boots and answers, so try tuning that: {command}");
         }
         Err(stop)
     }

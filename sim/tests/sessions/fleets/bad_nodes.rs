@@ -222,7 +222,7 @@ fn a_small_first_node_does_not_cap_the_search() {
     let report = fleet.run([Session::new(&settings)]).remove(0);
     assert_eq!(report.evidence.node.as_ref().unwrap().name, "node-0");
     assert_eq!(report.variants[0].outcome, Outcome::Measured);
-    assert_eq!(report.variants[1].reason.as_deref(), Some("it needs 16 GPUs, and no node like node-0 has over 8"));
+    assert_eq!(report.variants[1].reason.as_deref(), Some("it needs 16 GPUs, and no node like node-0 has more than 8"));
 }
 
 #[test]
