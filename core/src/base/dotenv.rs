@@ -119,7 +119,7 @@ fn interpolate_within(mut rest: &[Glyph], lookup: Lookup<'_>, depth: usize) -> R
             continue;
         }
         let malformed =
-            || Remark::at(first.used, "this is no variable that Compose reads; write ${NAME:-default}, or $$ for a $");
+            || Remark::at(first.used, "Compose cannot read this as a variable; write ${NAME:-default}, or $$ for a $");
         let mut open = 0;
         let closes = |glyph: &Glyph| {
             open += i32::from(glyph.c == '{') - i32::from(glyph.c == '}');

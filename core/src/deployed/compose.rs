@@ -41,7 +41,7 @@ const OPTIONS: [(&str, &str); 22] = [
     ("working_dir", "--workdir"),
 ];
 
-pub const MERGE: &str = "give warmlap what `docker compose config` prints";
+pub const MERGE: &str = "give warmlap the output of `docker compose config`";
 
 struct Project<'a> {
     from: &'a Provenance,
@@ -192,7 +192,7 @@ impl Project<'_> {
                     None => {
                         return Err(Remark::at(
                             item.spot,
-                            format!("warmlap mounts only such {key} as have a `file`; give it one"),
+                            format!("warmlap can mount only {key} that have a `file`; give it one"),
                         ));
                     }
                 }
@@ -273,7 +273,7 @@ impl Project<'_> {
             (None, None) => {
                 return Err(Remark::at(
                     key.spot,
-                    format!("this service has no `image`, as an override has none; {MERGE}"),
+                    format!("this service has no `image`, so this may be an override file; {MERGE}"),
                 ));
             }
         };

@@ -77,7 +77,7 @@ impl Pod<'_> {
             } else if volume.is_none_or(|volume| volume.entries().iter().all(|(key, _)| key.text() != "emptyDir")) {
                 let claim = of("persistentVolumeClaim/claimName").map_or(name, Yaml::text);
                 run.container.mounts.push(format!("{claim}:{target}{mode}"));
-                let fix = format!("for a folder of the node's, add --set mounts=[FOLDER:{target}]");
+                let fix = format!("to use a folder on the node instead, add --set mounts=[FOLDER:{target}]");
                 notes.push(Remark::at(
                     mount.spot,
                     format!("the cluster's volume becomes the container volume {claim}, which may be empty; {fix}"),

@@ -212,7 +212,7 @@ pub fn read(from: &Provenance, unwrapper: &mut Unwrapper<'_, '_>) -> Result<Vec<
             {
                 return Err(Remark::at(
                     whole.spot(),
-                    format!("warmlap cannot give a job this {key}; use the host's own paths, or a container"),
+                    format!("warmlap cannot apply this {key} to the engine; use the node's own paths, or a container"),
                 ));
             }
             _ if SKIPPED.split(' ').any(|start| key.starts_with(start)) => {

@@ -222,7 +222,7 @@ impl Yaml {
 
     /// A scalar, once `fill` has put its variables in.
     pub fn token(&self, fill: impl FnOnce(&Traced) -> Result<Traced, Remark>) -> Result<Token, Remark> {
-        let message = "this must be a text; put it in quotes if it has a `: ` or starts with a bracket";
+        let message = "this must be a string; put it in quotes if it has a `: ` or starts with a bracket";
         let text = self.scalar().ok_or_else(|| Remark::at(self.spot, message))?;
         Ok(Token::new(fill(text).map_err(|remark| remark.or_at(Some(self.spot)))?, vec![self.writing(true)]))
     }

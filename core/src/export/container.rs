@@ -56,7 +56,7 @@ impl Export<'_> {
     pub(super) fn docker_run(&self) -> Result<String, String> {
         ensure!(
             !self.is_spread(),
-            "a deployment of several parts or nodes is no single line; export it as sh or compose"
+            "a deployment of several parts or nodes cannot be written as a single line; export it as sh or compose"
         );
         let line = |(index, server)| {
             let mut tokens = Self::docker_tokens(index, server);

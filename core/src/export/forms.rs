@@ -167,7 +167,7 @@ impl Export<'_> {
                 hosts.iter().enumerate().map(|(node, host)| format!("`{}` on {host}", command(node))).join(", and ");
             (hosts.len() > 1).then(|| format!("Run {each}. For other nodes, export it again with --hosts."))
         };
-        let host = "Its front listens on 127.0.0.1 unless its command names a host.";
+        let host = "The part that takes the requests listens on 127.0.0.1 unless its command names a host.";
         let directions = match form {
             Form::Script => [on_each(|node| format!("./serve.sh {node}")), Some(host.to_owned())],
             Form::Compose => {

@@ -143,7 +143,7 @@ impl<'a> Export<'a> {
         container.options.extend(launch.folder.take().into_iter().flat_map(|folder| ["--workdir".to_owned(), folder]));
         self.image.filter(|_| is_free).into_iter().for_each(|image| container.set_image(image));
         let has_image = !container.image.is_empty();
-        ensure!(has_image, "the session ran without a container; name one that has the same engine with --image");
+        ensure!(has_image, "the session ran without a container; name an image that has the same engine with --image");
         let files = format!("{}/files:{IN_CONTAINER}/files:ro", hole(HERE));
         container.mounts.extend((!launch.files.is_empty()).then_some(files));
         Ok(launch)

@@ -113,7 +113,9 @@ impl Launch {
         for text in self.texts() {
             if let Some((_, rest)) = text.split_once(SECRET_START) {
                 let name = rest.split('}').next().unwrap_or(rest);
-                return Err(format!("{SECRET_START}{name}}} stands for a key that was left out; put the key there"));
+                return Err(format!(
+                    "{SECRET_START}{name}}} stands for a secret that was left out; put the secret's value there"
+                ));
             }
             if let Some((_, rest)) = self.pin_files(text).split_once(FILE_START) {
                 let name = rest.split('}').next().unwrap_or(rest);

@@ -150,7 +150,7 @@ impl Deployment {
         let wanted = ProcessId { part: name.clone(), replica, rank };
         self.processes().position(|process| process == wanted).ok_or_else(|| {
             let [replicas, ranks] = [text::count(*replicas, "replica"), text::count(*nodes, "rank")];
-            format!("{name} has {replicas} of {ranks}, and both are counted from 0")
+            format!("there is no such process: {name} has {replicas} of {ranks}; count both from 0")
         })
     }
 

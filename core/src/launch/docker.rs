@@ -104,8 +104,11 @@ impl ContainerRun {
             match option.as_str() {
                 "--env" => run.take_variable(&outer.argv[at..at + taken], &value, &outer.env),
                 "--env-file" => {
-                    let missing =
-                        || located("--env-file names no file here; put its variables under `env` and `secrets`".into());
+                    let missing = || {
+                        located(
+                            "the file of --env-file was not found; put its variables under `env` and `secrets`".into(),
+                        )
+                    };
                     let text = files
                         .open(&join_path(outer.folder.as_deref().unwrap_or_default(), &value))?
                         .ok_or_else(missing)?;
@@ -169,8 +172,8 @@ fn read_option(tokens: &[String]) -> Result<(String, String, usize), String> {
         let mut last = ("", None);
         for (at, letter) in token.char_indices().skip(1) {
             let known = SHORT_OPTIONS.iter().find(|(short, _)| *short == letter);
-            let (_, long) =
-                known.ok_or_else(|| format!("`{token}` is no docker option that warmlap knows; use its long form"))?;
+            let (_, long) = known
+                .ok_or_else(|| format!("`{token}` is not a docker option that warmlap knows; use its long form"))?;
             let value = token[at + 1..].strip_prefix('=').unwrap_or(&token[at + 1..]);
             last = (*long, Some(value).filter(|value| !value.is_empty()));
             if !is_among(long, SWITCHES) {

@@ -94,7 +94,11 @@ impl Edit {
             None => deployment.workers().map(|part| part.name.clone()).collect(),
         };
         let is_clear = self.command.is_none() || names.len() == 1;
-        ensure!(is_clear, "a `command` replaces that of one part; say which of {} it is for", names.join(", "));
+        ensure!(
+            is_clear,
+            "a `command` replaces the command of only one part; say which of {} it is for",
+            names.join(", ")
+        );
         Ok(names)
     }
 

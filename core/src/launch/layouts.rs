@@ -34,7 +34,7 @@ impl Dialect<'_> {
         let replicated = others.map(|&size| Play {
             key: format!("{}x-tp{size}", total / size),
             why: match size < own {
-                true => "Smaller replicas spend less of each step on collectives.",
+                true => "Smaller replicas spend less of each step on communication between GPUs.",
                 false => "Larger replicas hold fewer copies of the weights, which leaves more for the KV cache.",
             }
             .to_owned(),
@@ -52,7 +52,7 @@ impl Dialect<'_> {
             let [prefill, decode] = [prefills, decodes].map(|replicas| count(replicas * size, "GPU"));
             Some(Play {
                 key: format!("{prefills}p{decodes}d-tp{size}"),
-                why: format!("With {prefill} for prefill and {decode} for decode, no prompt holds up a reply."),
+                why: format!("With {prefill} for prefill and {decode} for decode, prefill never delays decoding."),
                 edit: Edit { layout: Some(layout.into()), ..resize(size) },
             })
         });

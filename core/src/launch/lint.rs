@@ -35,8 +35,8 @@ impl Dialect<'_> {
         let names_gpus =
             |it: &String| it.contains("/dev/dri/render") || it.contains("device=") && !it.contains("/dev/");
         if launch.container.iter().flat_map(|container| &container.wrapper).any(names_gpus) {
-            let text =
-                "the GPUs named in the wrapper are ignored, since each job is given its own; choose them with --gpus";
+            let text = "the GPUs named in the wrapper are ignored, since warmlap assigns GPUs to each boot; \
+                        choose them with --gpus";
             warnings.push(text.to_owned());
         }
         let meaning = self.meaning(launch);
@@ -95,8 +95,8 @@ impl Dialect<'_> {
             return match text::closest(spelling, engine.flags.spellings()) {
                 _ if engine.flags.iter().next().is_none() => None,
                 _ if is_ambiguous => Some(format!("{spelling} could mean {}; spell it out", longer.join(" or "))),
-                Some(near) => Some(format!("{spelling} is no {name} flag that warmlap knows; did you mean {near}?")),
-                None => Some(format!("{spelling} is no {name} flag that warmlap knows")),
+                Some(near) => Some(format!("{spelling} is not a {name} flag that warmlap knows; did you mean {near}?")),
+                None => Some(format!("{spelling} is not a {name} flag that warmlap knows")),
             };
         };
         let hides = |other: &Arg<'_>| other.name == arg.name && other.key.is_some() && other.spelling != arg.spelling;

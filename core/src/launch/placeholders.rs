@@ -115,7 +115,7 @@ impl Launch {
                         Some(format!("there is no part `{name}`; {}", suggest(name, parts.iter().copied())))
                     }
                     (None, true) => Some(format!(
-                        "{} is no placeholder; write {{{name}.urls}}, {{{name}.addresses}} or {{{name}.replicas}}",
+                        "{} is not a placeholder; write {{{name}.urls}}, {{{name}.addresses}} or {{{name}.replicas}}",
                         &found[0]
                     )),
                     _ => None,

@@ -114,7 +114,7 @@ impl Seating {
         let users = wanted.iter().filter(|&&it| it != Some(0));
         ensure!(
             reserved == 0 || users.clone().all(|it| size(it) > 0),
-            "{} cannot share {}",
+            "{} cannot share {}; give more GPUs, or use fewer instances",
             text::count(users.count(), "instance"),
             text::count(reserved, "GPU")
         );

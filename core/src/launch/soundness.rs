@@ -55,7 +55,8 @@ impl Dialect<'_> {
         let is_lost = |it: &&Part| it.name != front.name && !is_named(it) && it.launch.named_parts().is_empty();
         let Some(Part { name, .. }) = deployment.servers().find(is_lost) else { return Ok(None) };
         let problem = format!(
-            "no part is given the address of {name}, whose port each job chooses; write {{{name}.urls}} in the command of {}",
+            "no part is given the address of {name}, whose port changes with each boot; write {{{name}.urls}} in \
+             the command of {}",
             front.name
         );
         if self.of(front).engine.router { Err(problem) } else { Ok(Some(problem)) }
@@ -108,7 +109,7 @@ impl Dialect<'_> {
     pub fn check_spans(&self, deployment: &Deployment) -> Result<(), String> {
         for (part, given) in deployment.parts().filter_map(|part| Some((part, part.gpus.filter(|&it| it > 0)?))) {
             if let GpuNeed::Count(needed) = self.of(part).meaning(&part.launch).gpus() {
-                let (name, fix) = (&part.name, "remove that key, and its flags decide");
+                let (name, fix) = (&part.name, "raise `gpus`, or remove it so that the flags decide");
                 ensure!(needed <= given, "the flags of {name} need {needed} GPUs, and its `gpus` is {given}; {fix}");
             }
         }
@@ -121,7 +122,7 @@ impl Dialect<'_> {
                 let fix = "change its parallel size, or `nodes`";
                 ensure!(
                     gpus.is_multiple_of(*nodes),
-                    "{nodes} nodes cannot share the {} of {name}; {fix}",
+                    "{nodes} nodes cannot share the {} of {name} evenly; {fix}",
                     count(gpus, "GPU")
                 );
             }

@@ -83,7 +83,7 @@ impl SourcePatch {
         let options = if is_from_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
         let files: Vec<_> = PatchSet::parse(&self.text, options)
             .try_collect()
-            .map_err(|error| format!("it is no unified diff ({error}); {MAKE_ONE}"))?;
+            .map_err(|error| format!("it is not a unified diff ({error}); {MAKE_ONE}"))?;
         ensure!(!files.is_empty(), "it changes no file; {MAKE_ONE}");
         // The parser takes whatever follows a miscounted hunk for a comment.
         let hunks =
@@ -135,7 +135,7 @@ impl SourcePatch {
             let [from, to] = names(file).map(|path| Some(path?.split('/').skip(depth).join("/")));
             for path in [&from, &to].into_iter().flatten() {
                 let is_inside = path.split('/').all(|step| !["", ".."].contains(&step));
-                ensure!(is_inside, "`{path}` is no path within the source; {MAKE_ONE}, in the source's top folder");
+                ensure!(is_inside, "`{path}` is not a path within the source; {MAKE_ONE}, in the source's top folder");
                 if let Some(package) = package.filter(|&package| path.split('/').next() != Some(package)) {
                     bail!("{path} is outside the installed package {package}; leave it out, or give a `build.source`");
                 }
@@ -153,7 +153,8 @@ impl SourcePatch {
             let Some(old) = old.or_else(|| (is_new && from.is_some()).then(String::new)) else {
                 bail!("the source {} {name}", if from.is_some() { "has no text file" } else { "already has" });
             };
-            let new = diffy::apply(&old, patch).map_err(|error| format!("{name} is not as it expects ({error})"))?;
+            let new =
+                diffy::apply(&old, patch).map_err(|error| format!("{name} does not match the patch ({error})"))?;
             changed.extend(from.filter(|_| file.operation().is_rename()).map(|from| (from, None)));
             // `diff -N` gives a deleted file a name on both sides too.
             let is_deleted =
@@ -233,10 +234,10 @@ mod tests {
             ("make it faster\n".to_owned(), None, "git diff"),
             (with("pkg/k.py", &format!("{HUNK}+three\n")), None, "git diff"),
             (with("pkg/k.py", &format!("{HUNK}and then\n@@ -9 +9 @@\n-a\n")), None, "git diff"),
-            (with("pkg/k.py", &HUNK.replace("one", "1")), None, "pkg/k.py is not as it expects"),
+            (with("pkg/k.py", &HUNK.replace("one", "1")), None, "pkg/k.py does not match the patch"),
             (with("pkg/other.py", HUNK), None, "has no text file pkg/other.py"),
             (format!("Only in b: new.py\n{}", with("pkg/k.py", HUNK)), None, "leaves a file out"),
-            (with("../k.py", HUNK), None, "no path within the source"),
+            (with("../k.py", HUNK), None, "not a path within the source"),
             (with("pkg/k.py", HUNK) + &with("csrc/k.cu", HUNK), Some("pkg"), "outside the installed package"),
         ] {
             assert!(

@@ -108,7 +108,7 @@ impl<'a> Dialect<'a> {
         let nodes = pasted.unwrap_or(part.nodes);
         ensure!(
             number(&spanning.rank).is_none_or(|rank| rank == 0),
-            "this is the command of a later node; give that of {} 0, and warmlap starts the others",
+            "this command is not the first node's; give the command with {} 0, and warmlap starts the others",
             spanning.rank
         );
         let names = chain([&spanning.nodes, &spanning.rank], &spanning.rendezvous);

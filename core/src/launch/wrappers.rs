@@ -190,7 +190,7 @@ impl Unwrapper<'_, '_> {
         let reach = if WRAPPERS.contains(&base_name(&command.argv[0].text)) { command.argv.len() } else { 1 };
         for token in &command.argv[..reach] {
             let message = match base_name(&token.text) {
-                "sudo" => "warmlap cannot stop what sudo starts; drop it, or run the agent as that user".to_owned(),
+                "sudo" => "warmlap cannot stop what sudo starts; drop sudo, or run the agent as that user".to_owned(),
                 program if ELSEWHERE.contains(&program) => {
                     let fix = "paste a `docker run …` line with nothing before it, or set `image`";
                     format!("warmlap could not stop a server behind `{program}` here; {fix}")
@@ -303,7 +303,7 @@ mod tests {
             ("docker run --env-file .env img serve", "`env` and `secrets`"),
             ("docker run --rm", "names no image"),
             ("docker exec c vllm serve M", "paste a `docker run"),
-            ("sudo vllm serve M", "drop it"),
+            ("sudo vllm serve M", "drop sudo"),
             ("timeout 600 podman run img serve", "with nothing before it"),
             ("ssh box vllm serve M", "behind `ssh`"),
             ("docker run img sh -c 'vllm serve ~/m'", "write the path out"),

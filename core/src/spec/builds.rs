@@ -19,7 +19,10 @@ fn check_name(name: &str) -> Result<(), String> {
     let is_name = name.starts_with(|c: char| c.is_alphanumeric() || "/._".contains(c))
         && name.len() <= 200
         && name.chars().all(|c| c.is_alphanumeric() || "._-+/:@=~^".contains(c));
-    ensure!(is_name, "`{name}` cannot name a build; give a tag, a version or a commit, of letters, digits and ._-+/:@");
+    ensure!(
+        is_name,
+        "`{name}` cannot name a build; give a tag, a version or a commit, using only letters, digits and ._-+/:@"
+    );
     Ok(())
 }
 
@@ -50,7 +53,11 @@ impl BuildFile {
             bail_at!("package", "give the name that Python imports, like vllm");
         }
         if source.is_none() && self.package.is_none() && argv.iter().any(|word| word.contains(BUILD_SOURCE)) {
-            bail_at!("source", "the command has {BUILD_SOURCE}; give the folder that holds the source");
+            bail_at!(
+                "source",
+                "the command uses {BUILD_SOURCE}, but `build.source` is not set; give the folder that holds \
+                     the source"
+            );
         }
         let build = Build {
             name: self.name.clone(),
@@ -92,7 +99,8 @@ pub(super) fn check_is_used(deployment: &Deployment) -> Result<(), String> {
         |launch: &Launch| launch.texts().map(String::as_str).chain(launch.image()).any(|it| it.contains(BUILD_NAME));
     ensure!(
         deployment.launches().any(|launch| launch.runs_a_build() || names_it(launch)),
-        "every build would start the same server; start it from {BUILD_DIR}, or write {BUILD_NAME} where the command, the image or `env` names it"
+        "every build would run the same command; start the engine from {BUILD_DIR}, or write {BUILD_NAME} where \
+         the command, the image or `env` names it"
     );
     Ok(())
 }
@@ -117,7 +125,7 @@ pub(super) fn check_placeholders(deployment: &Deployment) -> Result<(), String> 
         let is_made = build.is_some_and(|build| !build.argv.is_empty() || build.source.is_some());
         ensure!(
             is_made || !launch.runs_a_build(),
-            "the command names a build's folder, and nothing makes it; add `build.command`"
+            "the command uses a build's folder, but nothing builds it; add `build.command`"
         );
         let is_patched = build.is_some_and(|build| build.source.is_some() && !build.patches.is_empty());
         ensure!(
@@ -138,7 +146,7 @@ pub(super) fn read_patches(patches: &Patches) -> Result<Vec<SourcePatch>, String
         TextOr::Structure(patch) => Ok(patch.tidied()),
         TextOr::Text(text) if text.trim().contains('\n') => Ok(SourcePatch { path: None, text }.tidied()),
         TextOr::Text(path) => {
-            Err(format!("the server does not read paths; use `warmlap submit`, or give the text of {path}"))
+            Err(format!("the warmlap server does not read paths; use `warmlap submit`, or give the text of {path}"))
         }
     });
     each.try_collect()
@@ -171,10 +179,13 @@ impl SpecFile {
         command: &str,
     ) -> Result<Self, Problem> {
         if !self.variants.is_empty() {
-            bail_at!("variants", "`{command}` compares builds of one command; remove them, or run `tune`");
+            bail_at!(
+                "variants",
+                "`{command}` compares builds of one command and takes no variants; remove them, or run `tune`"
+            );
         }
         if self.optimiser.is_some() {
-            bail_at!("optimiser", "`{command}` takes no further ideas; remove it, or run `tune`");
+            bail_at!("optimiser", "`{command}` takes no variants from an optimiser; remove it, or run `tune`");
         }
         let variant = |build: OtherBuild| VariantFile {
             name: Some(build.name.clone()),
@@ -188,7 +199,10 @@ impl SpecFile {
 
     pub(super) fn with_listed_builds(&self) -> Result<Self, Problem> {
         if self.kind != Kind::Bisect {
-            bail_at!("builds", "only `warmlap bisect` takes these; to try another build, give a variant a `build`");
+            bail_at!(
+                "builds",
+                "only `warmlap bisect` takes a list of builds; to try another build, give a variant a `build`"
+            );
         }
         if !(2..=MOST_BUILDS).contains(&self.builds.len()) {
             bail_at!("builds", "give 2 to {MOST_BUILDS} builds, from the oldest to the newest, like --builds v1,v2,v3");

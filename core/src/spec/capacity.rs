@@ -28,7 +28,7 @@ impl CapacityGoal {
         }
         ensure!(
             Self::has_limit(slo) || self.rate.is_none() && self.gpu_hour_cost.is_some(),
-            "a fleet is sized by how slow a request may get; add an SLO, like objective.slo.p99_ttft_ms: 500"
+            "sizing a fleet needs a latency limit; add an SLO, like objective.slo.p99_ttft_ms: 500"
         );
         Ok(())
     }

@@ -42,16 +42,20 @@ impl SpecFile {
         if self.optimiser.as_ref().is_some_and(|optimiser| optimiser.command.is_some()) {
             bail_at!(
                 "optimiser",
-                "it runs on the machine that submits the spec; use `warmlap tune` or `warmlap submit`"
+                "an optimiser command runs on the machine that submits the spec, never on the warmlap server; use \
+                 `warmlap tune` or `warmlap submit`"
             );
         }
         match kind {
             Kind::Tune => Ok(()),
             _ if takes_ideas => {
-                bail!("`{kind}` takes no further ideas; remove `advisor`, `optimiser` and `stay_open`, or run `tune`")
+                bail!(
+                    "`{kind}` takes no further variants; remove `advisor`, `optimiser` and `stay_open`, or \
+                         run `tune`"
+                )
             }
             Kind::Sweep | Kind::Bisect if self.capacity.is_some() => {
-                bail_at!("capacity", "`{kind}` sizes no fleet; remove it, or run `tune`")
+                bail_at!("capacity", "`{kind}` does not size a fleet; remove it, or run `tune`")
             }
             // One spec serves both commands, and the profile is of its baseline.
             Kind::Profile => Ok(()),
@@ -115,18 +119,21 @@ impl SpecFile {
             }
             _ if workload.arrivals == Arrivals::Closed && requests < concurrency => Err(Problem::at(
                 "workload.requests",
-                format!("{requests} cannot fill {concurrency} streams; give at least {concurrency}"),
+                format!("{requests} is too few for a concurrency of {concurrency}; give at least {concurrency}"),
             )),
             Some(Pace::Auto) if is_isolated => Err(Problem::at(
                 "workload.rate",
-                "auto needs several rounds on one boot; use warm_server, or give a rate",
+                "`auto` needs several rounds on one boot; set measurement.mode and validation.mode to \
+                 warm_server, or give a rate",
             )),
-            Some(Pace::Auto) if objective.slo.0.is_empty() => {
-                Err(Problem::at("workload.rate", "auto finds the highest rate that meets the SLOs; add objective.slo"))
-            }
+            Some(Pace::Auto) if objective.slo.0.is_empty() => Err(Problem::at(
+                "workload.rate",
+                "`auto` finds the highest rate that meets the SLOs; add objective.slo",
+            )),
             Some(Pace::Auto) if objective.metric.is_latency() => Err(Problem::at(
                 "objective.metric",
-                "with `rate: auto` each launch runs at its own rate, so latencies cannot be compared; choose a throughput",
+                "with `rate: auto` each launch runs at its own rate, so latencies cannot be compared; choose a \
+                 throughput metric",
             )),
             _ => Ok(()),
         }

@@ -82,7 +82,10 @@ pub(super) fn check_secrets(names: &[String]) -> Result<(), String> {
     for name in names {
         let is_name = shell::is_variable_name(name);
         ensure!(is_name, "list only the names of variables, like [HF_TOKEN]; the agent supplies the values");
-        ensure!(!name.starts_with("WARMLAP_"), "{name} is the agent's own and is never given to a job; remove it");
+        ensure!(
+            !name.starts_with("WARMLAP_"),
+            "{name} belongs to the agent and is never passed to an engine; remove it"
+        );
     }
     Ok(())
 }

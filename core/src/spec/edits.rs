@@ -78,7 +78,8 @@ impl EditReader<'_> {
         };
         if let Some(token) = edit.add.iter().chain(&edit.remove).find(|token| is_flag_and_value(token)) {
             bail!(
-                "`{token}` is one token here; in a list, give the flag and its value apart, and `remove` only the flag"
+                "`{token}` would be passed as one argument; in a list, give the flag and its value apart, and \
+                 under `remove` give only the flag"
             );
         }
         Ok(edit)

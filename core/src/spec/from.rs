@@ -18,15 +18,23 @@ impl SpecFile {
         };
         let file = match &self.from {
             Some(TextOr::Structure(file)) => file.clone(),
-            Some(TextOr::Text(_)) => bail_at!("from", "a server opens no path; give {{name: compose.yaml, text: …}}"),
-            None if !services.is_empty() => {
-                bail_at!("service", "this chooses within a launch file; give one with --from")
+            Some(TextOr::Text(_)) => {
+                bail_at!("from", "the warmlap server does not read paths; give {{name: compose.yaml, text: …}}")
             }
-            None if !self.arguments.is_empty() => bail_at!("arguments", "these are a script's; give one with --from"),
+            None if !services.is_empty() => {
+                bail_at!(
+                    "service",
+                    "this picks a service from a launch file, and there is none; give the file with --from"
+                )
+            }
+            None if !self.arguments.is_empty() => bail_at!(
+                "arguments",
+                "these are arguments for a launch script, and there is none; give the script with --from"
+            ),
             None => return Ok(None),
         };
         if self.command.is_some() || !self.parts.is_empty() {
-            bail_at!("from", "this stands in place of `command` and `parts`; give only one of them");
+            bail_at!("from", "`from` cannot be combined with `command` or `parts`; give only one of them");
         }
         let secrets = self.secrets.iter().map(|name| (name.clone(), secret_placeholder(name)));
         Ok(Some(Provenance {

@@ -22,7 +22,7 @@ pub fn check_total(dialect: Dialect<'_>, deployment: &Deployment, given: Option<
         Some(instances) => {
             bail!("{instances} instances need {needed} GPUs, and `gpus` is {gpus}; lower the parallel size of each")
         }
-        None => bail!("it needs {}, and `gpus` is {gpus}; raise that total, or use fewer", count(needed, "GPU")),
+        None => bail!("it needs {}, and `gpus` is {gpus}; raise `gpus`, or use fewer GPUs", count(needed, "GPU")),
     }
 }
 
@@ -60,7 +60,8 @@ impl Terms {
         let own = used(&self.baseline);
         let Some(per_gpu) = self.objective.metric.per_gpu() else {
             let is_larger = |it| matches!((used(&it), own), (GpuNeed::Count(a), GpuNeed::Count(b @ 1..)) if a > b);
-            let warning = "some launches use more GPUs than the baseline, which alone can lower a latency";
+            let warning = "some launches use more GPUs than the baseline, so a lower latency may come from the extra \
+                     GPUs alone";
             return (self.objective.metric.is_latency() && others.any(is_larger)).then(|| warning.to_owned());
         };
         let differs = |other: GpuNeed| other != own && ![own, other].contains(&GpuNeed::Count(0));

@@ -28,13 +28,13 @@ fn is_number(text: &str) -> bool {
 }
 
 fn no_tuning(name: &str) -> String {
-    format!("{name} is no tuning setting")
+    format!("{name} is not a performance setting")
 }
 
 /// A word, a number or a list of them. With a slash it could be a path, and with a dot a file, a module or a host.
 fn check_text(name: &str, text: &str) -> Result<(), String> {
     let is_word = text.len() <= 200 && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-+,".contains(c));
-    if is_word || is_number(text) { Ok(()) } else { Err(format!("the value of {name} is no plain word or number")) }
+    if is_word || is_number(text) { Ok(()) } else { Err(format!("the value of {name} is not a plain word or number")) }
 }
 
 /// A key within a tuning setting.
@@ -112,7 +112,7 @@ impl<'a> Guard<'a> {
         let (name, is_tuned) = (Name::of([variable]), self.tuned_variables.contains(variable));
         let is_engines = self.prefixes.iter().any(|prefix| variable.starts_with(prefix));
         let is_tuning = is_tuned || is_engines && name.speaks_of_tuning();
-        ensure!(is_tuning && name.is_harmless(is_tuned), "{variable} is no tuning variable that warmlap knows");
+        ensure!(is_tuning && name.is_harmless(is_tuned), "{variable} is not a performance variable that warmlap knows");
         Ok(())
     }
 

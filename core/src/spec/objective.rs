@@ -43,7 +43,7 @@ impl TryFrom<String> for Leeway {
         let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
         match percent.filter(|percent| (0.0..=1e6).contains(percent)) {
             None if !text.eq_ignore_ascii_case("any") => {
-                Err(format!("`{text}` is no percentage; write it like 10%, or any"))
+                Err(format!("`{text}` is not a percentage; write it like 10%, or write `any`"))
             }
             percent => Ok(Self(percent)),
         }
@@ -94,7 +94,7 @@ impl ObjectiveFile {
         if is_paced && self.metric.is_none() && self.target.is_some() {
             return Err(Problem::at(
                 "target",
-                "at a fixed rate the objective is a latency; set `metric` to the one that this is for",
+                "at a fixed rate the objective is a latency; set `metric` to the latency that this target is for",
             ));
         }
         chain!([&metric], slo.0.keys(), self.no_worse.keys()).try_for_each(|metric| metric.check_class(workload))?;
@@ -108,10 +108,11 @@ impl ObjectiveFile {
             self.levels.iter().map(|level| level.0).chain([workload.concurrency]).sorted().dedup().collect_vec();
         ensure!(
             self.levels.is_empty() || workload.pace().is_none(),
-            "these are concurrencies; remove them, or workload.rate"
+            "levels are concurrencies, which cannot be combined with a request rate; remove them, or remove \
+             workload.rate"
         );
         let is_in_range = levels.len() <= MOST_LEVELS && levels.last() <= Some(&MOST_STREAMS);
-        ensure!(is_in_range, "give at most {MOST_LEVELS} levels of at most {MOST_STREAMS}");
+        ensure!(is_in_range, "give at most {MOST_LEVELS} concurrency levels, each at most {MOST_STREAMS}");
         Ok(if levels.len() > 1 { levels } else { Vec::new() })
     }
 }

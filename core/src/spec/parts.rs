@@ -63,7 +63,7 @@ impl SpecFile {
         ];
         if let Some((key, _)) = of_one_command.into_iter().find(|(_, is_given)| *is_given) {
             let own = if key == "instances" { "replicas" } else { key };
-            bail_at!(key, "with `parts`, each part has its own; write it there as `{own}`");
+            bail_at!(key, "with `parts`, this is set for each part; write it inside the part as `{own}`");
         }
         self.read_parts(&self.parts, self.front.as_deref(), catalog)
     }
@@ -169,7 +169,7 @@ fn check_name(name: &str) -> Result<(), String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
     let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.len() <= 40 && name.chars().all(is_plain);
     ensure!(is_name, "a part's name starts with a letter, and has at most 40 letters, digits, `-` and `_`");
-    ensure!(!RESERVED_NAMES.contains(&name), "placeholders start with `{name}` already; choose another name");
+    ensure!(!RESERVED_NAMES.contains(&name), "`{name}` is reserved for placeholders; choose another name");
     Ok(())
 }
 
@@ -177,7 +177,7 @@ fn assemble(read: Vec<ReadPart>, front: Option<&str>) -> Result<Described, Probl
     let (mut behind, mut engines, secrets, notes): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = read.into_iter().multiunzip();
     behind.iter_mut().zip(&engines).for_each(|(part, engine)| part.engine = Some(engine.name.clone()));
     if let Some([one, _]) = engines.iter().array_combinations().find(|[a, b]| a.name == b.name && a != b) {
-        bail_at!("parts", "two different descriptions are called {}; rename one", one.name);
+        bail_at!("parts", "two different engine descriptions are called {}; rename one", one.name);
     }
     let names = behind.iter().map(|part| part.name.as_str()).collect_vec();
     for part in behind.iter().filter(|_| names.len() > 1) {
@@ -211,7 +211,8 @@ fn find_front(parts: &[Part], named: Option<&str>) -> Result<usize, String> {
         None if parts.len() == 1 => Ok(0),
         None => names().positions(|name| !is_called(name)).exactly_one().map_err(|_| {
             let fix =
-                "a router finds its workers by a placeholder like {NAME.urls}, since each job chooses their ports";
+                "a router finds its workers by a placeholder like {NAME.urls}, since their ports change with each \
+                 boot";
             format!("say which of {} takes the requests; {fix}", names().join(", "))
         }),
     }
@@ -236,8 +237,9 @@ fn choose_engine(file: &PartFile, launch: &Launch, catalog: &Catalog) -> Result<
             let (program, known) = (&launch.argv[0], real.map(|engine| &engine.name).join(", "));
             bail_at!(
                 "command",
-                "`{program}` is no engine that warmlap recognises. If it passes its flags on to one, set `engine` \
-                 to one of {known}; for any other OpenAI-compatible server, write {PORT} where it takes its port"
+                "`{program}` is not an engine that warmlap recognises. If it passes its flags on to one, set \
+                 `engine` to one of {known}; for any other OpenAI-compatible server, write {PORT} where it takes \
+                 its port"
             )
         }
     }

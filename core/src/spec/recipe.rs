@@ -131,7 +131,7 @@ impl Recipe {
         let is_sane =
             |finding: &Finding| finding.log_gain.is_none_or(|gain| gain.abs() < 20.0) && finding.edits.len() <= 100;
         let is_usual = self.id.len() <= 64 && self.findings.len() <= MOST_FINDINGS && self.findings.iter().all(is_sane);
-        ensure!(is_usual, "it has more or stranger findings than a session gives; export it again");
+        ensure!(is_usual, "it has too many findings, or values that no session could produce; export it again");
         Ok(())
     }
 }

@@ -147,7 +147,7 @@ impl SpecFile {
         let (is_search, has_optimiser) = (self.kind == Kind::Tune, self.optimiser.is_some());
         let profile = self.profile.unwrap_or(has_optimiser && engine.profiler.is_some()) || self.kind == Kind::Profile;
         if profile && engine.profiler.is_none() {
-            bail_at!("engine", "warmlap knows no profiler of {}; vLLM, SGLang and ATOM have one", engine.name);
+            bail_at!("engine", "warmlap cannot profile {}; it can profile vLLM, SGLang and ATOM", engine.name);
         }
         let model = Dialect::new(&engine).meaning(launch).model();
         let usual_name = || text::base_name(model.as_ref().unwrap_or(&launch.argv[0])).to_owned();
@@ -194,12 +194,18 @@ impl SpecFile {
         let is_short =
             self.kind.has_verdict() && self.budget.boots.is_some_and(|boots| (boots as usize) < fewest_boots);
         let weaknesses = [
-            (replicas.0 == Some(1)).then(|| format!(
-                "one pair of boots has no spread, so there is no interval; a win needs more than {}%, twice validation.noise_band_pct",
-                2.0 * self.validation.noise_band_pct
-            )),
-            is_short.then(|| format!("nothing can be validated with so few boots; raise budget.boots to at least {fewest_boots}")),
-            (self.accuracy.task == Some(TaskName::None)).then(|| "accuracy was not checked, because accuracy.task is none".to_owned()),
+            (replicas.0 == Some(1)).then(|| {
+                format!(
+                    "one pair of boots gives no confidence interval; a win needs more than {}%, twice \
+                 validation.noise_band_pct",
+                    2.0 * self.validation.noise_band_pct
+                )
+            }),
+            is_short.then(|| {
+                format!("nothing can be validated with so few boots; raise budget.boots to at least {fewest_boots}")
+            }),
+            (self.accuracy.task == Some(TaskName::None))
+                .then(|| "accuracy was not checked, because accuracy.task is none".to_owned()),
         ];
         weaknesses.into_iter().flatten()
     }
@@ -222,7 +228,7 @@ impl SpecFile {
         concurrency.sort_unstable();
         concurrency.dedup();
         if concurrency.len() > MOST_SWEEP_LEVELS || concurrency.last().is_none_or(|&top| top > MOST_STREAMS) {
-            let fix = format!("give 1 to {MOST_SWEEP_LEVELS} levels of at most {MOST_STREAMS}");
+            let fix = format!("give 1 to {MOST_SWEEP_LEVELS} concurrency levels, each at most {MOST_STREAMS}");
             bail_at!("concurrency", "{fix}, or write `sweep: false`");
         }
         Ok(Some(SweepLevels { concurrency, is_requested: self.sweep.is_some() }))

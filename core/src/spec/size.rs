@@ -26,7 +26,7 @@ fn bounded(bytes: usize) -> Result<usize, String> {
     let fix = "put large values in files of their own, under `files`";
     ensure!(
         bytes <= LARGEST_LAUNCH,
-        "it comes to {} KiB, and a launch may have {}; {fix}",
+        "this launch comes to {} KiB, and a launch may have {} KiB at most; {fix}",
         bytes >> 10,
         LARGEST_LAUNCH >> 10
     );
@@ -69,10 +69,10 @@ impl TotalSize {
 
     fn add(&mut self, bytes: usize) -> Result<(), String> {
         self.bytes += bytes;
-        let fix = "list fewer ideas, or put large values in files of their own, under `files`";
+        let fix = "list fewer variants, or put large values in files of their own, under `files`";
         ensure!(
             self.bytes <= LARGEST_TOTAL,
-            "the launches of all ideas come to over {} MiB; {fix}",
+            "the launches of all variants come to over {} MiB; {fix}",
             LARGEST_TOTAL >> 20
         );
         Ok(())

@@ -78,7 +78,7 @@ impl Values {
         match values.len() {
             0 => Err("list the values to try".to_owned()),
             1..=MOST_VALUES => Ok(values),
-            _ => Err(format!("a knob may have at most {MOST_VALUES} values; list fewer, or give a larger `step`")),
+            _ => Err(format!("a setting may have at most {MOST_VALUES} values; list fewer, or give a larger `step`")),
         }
     }
 }

@@ -71,12 +71,19 @@ impl TextOr<Uploaded> {
     pub fn uploaded(&self) -> Result<Uploaded, String> {
         match self {
             Self::Structure(Uploaded { path, .. }) if path.len() > 4096 || path.contains(FILE_START) => {
-                Err("`path` must be the file's own, of at most 4,096 bytes".to_owned())
+                Err("`path` must be a plain file path of at most 4,096 bytes".to_owned())
             }
             Self::Structure(uploaded) => Ok(uploaded.clone()),
-            Self::Text(text) => text.clone().try_into().map(|digest: Digest| Uploaded { path: digest.short().to_owned(), digest }).map_err(|_| {
-                format!("the server does not read paths; use `warmlap submit`, or POST {text} to /api/v1/blobs (as a tar for `files`) and give its digest")
-            }),
+            Self::Text(text) => text
+                .clone()
+                .try_into()
+                .map(|digest: Digest| Uploaded { path: digest.short().to_owned(), digest })
+                .map_err(|_| {
+                    format!(
+                        "the warmlap server does not read paths; use `warmlap submit`, or POST {text} to \
+                         /api/v1/blobs (as a tar for `files`) and give its digest"
+                    )
+                }),
         }
     }
 }

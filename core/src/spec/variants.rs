@@ -48,7 +48,7 @@ pub fn read_later_variant(
     parent: &Deployment,
     variant: &VariantFile,
 ) -> Result<Additions, Problem> {
-    ensure!(earlier.len() < MOST_IDEAS, "a session holds at most {MOST_IDEAS} ideas; submit another");
+    ensure!(earlier.len() < MOST_IDEAS, "a session holds at most {MOST_IDEAS} variants; submit a new session");
     let build = BuildFile { name: terms.build.clone(), ..BuildFile::default() };
     let file = &SpecFile { secrets: secrets.to_vec(), gpus: terms.gpus, build, ..SpecFile::default() };
     let (dialect, facts) = (terms.dialect(), terms.workload.facts());
@@ -66,18 +66,21 @@ impl Reader<'_> {
         let file = self.file;
         check_quotes_in_env(&file.env).within("env")?;
         if file.space.len() > MOST_KNOBS {
-            bail_at!("space", "a space may have at most {MOST_KNOBS} knobs; list fewer");
+            bail_at!("space", "a space may have at most {MOST_KNOBS} settings; list fewer");
         }
         let space = file.space.iter().map(|(key, values)| Ok((key, values.expand().within(key).within("space")?)));
         let space = space.collect::<Result<Vec<_>, Problem>>()?;
         let ideas = file.variants.len() + space.iter().map(|(_, values)| values.len()).sum::<usize>();
-        ensure!(ideas <= MOST_IDEAS, "`variants` and `space` hold more than {MOST_IDEAS} ideas; list fewer");
+        ensure!(
+            ideas <= MOST_IDEAS,
+            "`variants` and `space` hold more than {MOST_IDEAS} variants and values; list fewer"
+        );
         let plays = self.dialect.engine.playbook.len();
         let so_far = &mut self.so_far(ideas + plays)?;
         for (index, variant) in file.variants.iter().enumerate() {
             if variant.parent.is_some() {
                 let path = format!("variants.{index}.parent");
-                bail_at!(&path, "only a variant that is added to a running session has one");
+                bail_at!(&path, "only a variant that is added to a running session can have a `parent`; remove it");
             }
             let read = self.variant(variant, &mut listed.secrets);
             read.and_then(|(name, edit)| self.admit(name, edit, None, listed, so_far))
@@ -111,7 +114,7 @@ impl Reader<'_> {
         let build = variant.build.as_ref().map_or(self.file.build.clone(), |other| self.file.build.other(other));
         let mut layout = match (&variant.layout, &variant.build) {
             (_, Some(_)) if self.is_later => {
-                bail_at!("build", "a running session takes no other build; list it in a new spec")
+                bail_at!("build", "a build cannot be added to a running session; list it in a new spec")
             }
             (Some(layout), _) => Some(self.layout(layout, secrets).within("layout")?),
             (None, Some(_)) => Some(self.file.without_build(self.catalog)?.deployment),
@@ -157,9 +160,13 @@ impl Reader<'_> {
     ) -> Result<Deployment, Problem> {
         let read = self.file.read_parts(parts, front.as_deref(), self.catalog)?;
         let (own, engine) = (&read.engines[0].name, &self.dialect.engine.name);
-        ensure!(own == engine, "its servers run {own} in a {engine} session; to compare engines, make both `custom`");
+        ensure!(own == engine, "this variant runs {own} in a {engine} session; to compare engines, make both `custom`");
         if let Some(new) = read.engines[1..].iter().find(|it| !self.dialect.others.contains(it)) {
-            bail!("the session knows no such {}; list this variant in the spec of a new session", new.name);
+            bail!(
+                "the session was started without this description of {}; list this variant in the spec of a \
+                     new session",
+                new.name
+            );
         }
         secrets.extend(read.secrets);
         Ok(read.deployment)
@@ -214,7 +221,8 @@ impl Reader<'_> {
             let is_same = dialect.id(&deployment) == dialect.id(self.baseline);
             ensure!(
                 !is_same || self.file.kind != Kind::Bisect,
-                "{name} would start the same server as the first build; write {BUILD_NAME} where the command, the image or `env` names it"
+                "{name} would run the same command as the first build; write {BUILD_NAME} where the command, the \
+                 image or `env` names it"
             );
             warnings.extend(
                 edit.patches.iter().filter_map(|it| Some(format!("{} cannot apply: {}", it.name(), it.flaw()?).into())),

@@ -41,7 +41,8 @@ impl SpecFile {
         ensure!(
             self.build.source.is_some()
                 || dialect.id(&dialect.edited([&listed.ideas[0].edit], &baseline)?) != dialect.id(&baseline),
-            "every build would start the same server; write {BUILD_NAME} where the command, the image or `env` names it"
+            "every build would run the same command; write {BUILD_NAME} where the command, the image or `env` \
+             names it"
         );
         baseline.parts_mut().filter_map(|part| part.launch.build.as_mut()).for_each(|build| build.source = None);
         let written = without_paths(json!([self.workload, self.accuracy]));
@@ -68,7 +69,10 @@ impl SpecFile {
     ) -> Result<StoredSpec, Problem> {
         check_series_name(&series).within("series")?;
         let Some(build) = self.build.name.clone() else {
-            bail_at!("series", "a series is made of builds; name this one with --build NAME, or as `build.name`");
+            bail_at!(
+                "series",
+                "each build in a series needs a name; name this one with --build NAME, or as `build.name`"
+            );
         };
         ensure!(
             matches!(self.kind, Kind::Tune | Kind::Compare),

@@ -167,7 +167,7 @@ impl WorkloadFile {
             );
             ensure!(
                 slo.0.keys().all(|metric| metric.class().is_none()),
-                "the `slo` of {name} is its own; leave out the class's name"
+                "the `slo` of {name} applies only to that class; leave the class's name out of its metrics"
             );
         }
         self.mix
@@ -183,12 +183,13 @@ impl WorkloadFile {
         let suits_chat = files().any(|it| it.has_messages) || classes.iter().any(|it| it.turns.is_some());
         match (self.api, needed) {
             (Some(Api::Completions), Some(field)) => {
-                bail!("the requests have `{field}`, which only chat can send; write chat")
+                bail!("the requests have `{field}`, which only the chat API can send; write `api: chat`")
             }
             (Some(api), _) => Ok(api),
             (None, _) if (needed.is_some() || suits_chat) && files().any(|it| it.asks_for_completions) => {
                 bail!(
-                    "some requests are for /v1/completions and others for chat; write which of the two sends them all"
+                    "some requests are for /v1/completions and others for chat; set `api` to chat or completions \
+                     for all of them"
                 )
             }
             (None, _) => Ok(if needed.is_some() || suits_chat { Api::Chat } else { Api::Completions }),

@@ -127,7 +127,7 @@ fn replicas_fill_one_node_before_the_next() {
 fn what_cannot_work_is_refused_with_its_fix() {
     let worker = "w: {command: vllm serve M}";
     for (text, message) in [
-        ("command: vllm serve M --nnodes 2 --node-rank 1", "give that of --node-rank 0"),
+        ("command: vllm serve M --nnodes 2 --node-rank 1", "give the command with --node-rank 0"),
         ("command: vllm serve M -dp 16 --data-parallel-size-local 8", "`nodes: 2`"),
         ("{command: vllm serve M -tp 8 --nnodes 2, nodes: 4}", "the command's own flag says 2"),
         ("{command: vllm serve M -tp 8, nodes: 3}", "3 nodes cannot share the 8 GPUs"),
@@ -136,12 +136,12 @@ fn what_cannot_work_is_refused_with_its_fix() {
         ("{command: trtllm-serve M --tp_size 3, nodes: 2}", "a multiple of `nodes`"),
         ("{command: mpirun trtllm-llmapi-launch trtllm-serve M --tp_size 2, nodes: 2}", "remove MPI's launcher"),
         ("{command: 'serve {port}', nodes: 2}", "write {rank}, {nodes} and {leader}"),
-        (&format!("{{command: a, parts: {{{worker}}}}}"), "with `parts`, each part has its own"),
+        (&format!("{{command: a, parts: {{{worker}}}}}"), "with `parts`, this is set for each part"),
         (&format!("parts: {{{worker}, r: {{command: 'r {{port}} {{ww.urls}}'}}}}\nfront: r"), "no part `ww`"),
         (&format!("parts: {{{worker}, r: {{command: 'r {{port}} {{w.port.kv}}'}}}}"), "w has no port `kv`"),
         (&format!("parts: {{{worker}, r: {{command: 'r {{port}}'}}}}"), "say which of w, r takes the requests"),
         (&format!("parts: {{{worker}, r: {{command: 'r {{port}} {{ww.urls}}'}}}}"), "parts.r: there is no part `ww`"),
-        (&format!("parts: {{{worker}, r: {{command: 'r {{port}} {{w.url}}'}}}}"), "{w.url} is no placeholder"),
+        (&format!("parts: {{{worker}, r: {{command: 'r {{port}} {{w.url}}'}}}}"), "{w.url} is not a placeholder"),
         (
             &format!("parts: {{{worker}, r: {{command: vllm-router --worker-urls http://a:1}}}}\nfront: r"),
             "write {w.urls}",

@@ -146,7 +146,7 @@ fn a_spec_with_keys_left_out_is_refused_until_they_are_back() {
     let exported =
         write(&report(json!({"command": "vllm serve M --api-key first-key", "variants": variants})), Form::Spec);
     assert!(exported.contains("in place of {secrets.ENGINE_KEY_2}."), "{exported}");
-    assert!(crate::spec(&exported).unwrap_err().message.contains("{secrets.ENGINE_KEY} stands for a key"));
+    assert!(crate::spec(&exported).unwrap_err().message.contains("{secrets.ENGINE_KEY} stands for a secret"));
 }
 
 #[test]

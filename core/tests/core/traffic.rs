@@ -70,7 +70,7 @@ fn a_field_is_sent_wherever_it_stands_and_a_label_is_named() {
     ] {
         let loaded = file("", content);
         assert_eq!(json!(loaded.requests(0)[0].fields), json!({"top_p": 0.5, "seed": 1}), "{content}");
-        assert!(loaded.notes[0].contains("taken for labels and not sent: `team`"), "{:?}", loaded.notes);
+        assert!(loaded.notes[0].contains("treated as labels and not sent: `team`"), "{:?}", loaded.notes);
     }
 }
 
@@ -259,7 +259,7 @@ fn what_cannot_be_sent_or_could_be_misread_is_refused_with_its_line() {
         ("", r#"{"prompt": "p", "n": 4}"#, "line 1: `n` asks for several replies"),
         ("", r#"{"text": "p", "image": "cat.png"}"#, "`image` must be a URL"),
         ("", r#"{"url": "/v1/embeddings", "body": {"input": "p"}}"#, "a request to /v1/embeddings"),
-        ("api: completions", r#"{"prompt": "p", "tools": [{}]}"#, "`tools`, which only chat can send"),
+        ("api: completions", r#"{"prompt": "p", "tools": [{}]}"#, "`tools`, which only the chat API can send"),
         ("", &timed("null", "5"), "line 1: this entry has no `timestamp`"),
         ("", &timed("0", "\"1,000\""), "line 2: the timestamp `1,000`"),
         ("", &timed("0", "1e300"), "line 2: this timestamp is out of range"),

@@ -135,7 +135,7 @@ fn a_key_that_would_do_nothing_or_cannot_be_sent_is_refused() {
         ("capacity: {rate: 40}", "add an SLO"),
         ("capacity: {rate: -1}\nobjective: {slo: {p99_ttft_ms: 9}}", "out of range"),
         ("objective: {metric: cost_per_million_tokens}", "needs a price"),
-        ("objective: {levels: [4, 64]}\nworkload: {rate: 8}", "these are concurrencies"),
+        ("objective: {levels: [4, 64]}\nworkload: {rate: 8}", "levels are concurrencies"),
         ("objective: {slo: {'chta:p99_ttft_ms': 9}}\nworkload: {mix: [{name: chat}]}", "did you mean `chat`?"),
     ] {
         let problem = crate::spec(&format!("command: vllm serve M\n{keys}")).expect_err(keys);

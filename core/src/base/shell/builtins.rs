@@ -189,7 +189,7 @@ impl Shell<'_, '_> {
     }
 
     fn lose_the_folder(&mut self, spot: Option<Spot>) {
-        let message = "warmlap does not follow this way back; `cd` to the folder by its name";
+        let message = "warmlap cannot tell which folder this returns to; `cd` to the folder by its name";
         self.bindings.folder = Some(Field::unknown(Remark::at(spot, message)));
     }
 

@@ -122,7 +122,7 @@ impl Bindings {
             }
         }
         if !are_alike(self.folder.as_slice(), other.folder.as_slice()) {
-            self.folder = Some(depends("the folder", "change to it in any case"));
+            self.folder = Some(depends("the folder", "`cd` to it outside the condition"));
         }
         if self.pushed.len() != other.pushed.len() {
             self.pushed.clear();

@@ -114,7 +114,7 @@ impl Provenance {
         };
         patch.diff += &diffs.find(is_safe).unwrap_or_else(|| {
             let fix = "make the change that the report shows by hand, or first move the key to a variable or a line of its own";
-            patch.refusal = Some(format!("a line of {name} that changes holds a key, and warmlap writes no key; {fix}"));
+            patch.refusal = Some(format!("a line of {name} that changes holds a key, and warmlap never writes secrets; {fix}"));
             masked(&with_context(0), secrets)
         });
     }
@@ -169,8 +169,10 @@ impl Provenance {
                 (dialect.gpus_of_a_rank(before), dialect.gpus_of_a_rank(after))
                 && needs > had
             {
-                notes
-                    .push(format!("The winner uses {needs} GPUs on each node, and the baseline {had}. Give it those."));
+                notes.push(format!(
+                    "The winner uses {needs} GPUs on each node, and the baseline {had}. Give the \
+                             deployment the extra GPUs."
+                ));
             }
             if before.nodes > 1 && service.follower.is_none() && before.launch.env != after.launch.env {
                 notes.push("Give the other nodes the same variables.".to_owned());

@@ -88,7 +88,7 @@ impl TryFrom<String> for Template {
         let mut rest = text.as_str();
         while let Some((before, opened)) = rest.split_once('<') {
             let (expression, after) =
-                opened.split_once('>').ok_or_else(|| format!("`{text}` has a `<` without a `>`"))?;
+                opened.split_once('>').ok_or_else(|| format!("`{text}` has a `<` without a `>`; add the `>`"))?;
             holes.push((before.to_owned(), expression.to_owned().try_into()?));
             rest = after;
         }

@@ -131,7 +131,10 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(text: String) -> Result<Self, String> {
         let pattern = Regex::new(&text).map_err(|error| error.to_string())?;
-        ensure!(pattern.captures_len() > 1, "`{text}` has no group; put the number in brackets, like (\\d+)");
+        ensure!(
+            pattern.captures_len() > 1,
+            "`{text}` has no capture group; put the number in parentheses, like (\\d+)"
+        );
         Ok(Self(pattern))
     }
 }

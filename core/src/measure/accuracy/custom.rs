@@ -139,7 +139,8 @@ impl Expected {
             return Err("`answer` is empty; give what the reply must say".to_owned());
         }
         let number = |answer: &Value| {
-            let hint = || format!("the answer {answer} is no number; correct it, or give this entry another `metric`");
+            let hint =
+                || format!("the answer {answer} is not a number; correct it, or give this entry another `metric`");
             Number::parse(&plain_text(answer)).ok_or_else(hint)
         };
         let call = |answer: &Value| match ExpectedCall::read(answer)? {
@@ -170,7 +171,7 @@ fn likely_metric(answers: &[Value], tools: &[&str]) -> Grader {
 fn checked_pattern(answer: &Value) -> Result<String, String> {
     let pattern = composed(&plain_text(answer)).into_owned();
     if answer.is_object() || answer.is_array() {
-        return Err(format!("the answer {answer} is no pattern; give text, or give this entry another `metric`"));
+        return Err(format!("the answer {answer} is not a pattern; give text, or give this entry another `metric`"));
     }
     // JSON reads `\b` as a backspace, which no reply has.
     if pattern.contains('\u{8}') {
@@ -283,14 +284,14 @@ mod tests {
             (json!({"answer": null}), "no `answer`"),
             (json!({"answer": []}), "`answer` is empty"),
             (json!({"metric": "strict-match"}), "use one of exact, number, regex, tool-call"),
-            (json!({"metric": "number"}), r#""a" is no number"#),
+            (json!({"metric": "number"}), r#""a" is not a number"#),
             (json!({"metric": "regex", "answer": "(a"}), "not valid: unclosed group"),
             (json!({"metric": "regex", "answer": "a|"}), "even an empty reply"),
             (json!({"metric": "regex", "answer": "\u{8}a"}), "backspace"),
             (json!({"metric": "tool_call"}), "not among this entry's `tools`"),
             (json!({"tools": [{"name": "add"}]}), "`tools` must be a list"),
             (json!({"tools": tools(), "answer": {"name": "add", "args": {}}}), "unknown key `args`"),
-            (json!({"tools": tools(), "answer": {"name": "add", "arguments": "{"}}), "no JSON object"),
+            (json!({"tools": tools(), "answer": {"name": "add", "arguments": "{"}}), "not a JSON object"),
         ] {
             let mut line = json!({"prompt": "?", "answer": "a"});
             line.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());

@@ -160,7 +160,9 @@ impl std::fmt::Display for Distance {
         let Self { prefixes, changed, kl } = self;
         match kl {
             Some([mean, _]) => write!(formatter, "its next-token divergence is {mean:.4} over {prefixes} prefixes"),
-            None => write!(formatter, "its next token is another after {changed} of {prefixes} prefixes"),
+            None => {
+                write!(formatter, "its next token differs from the baseline's after {changed} of {prefixes} prefixes")
+            }
         }
     }
 }

@@ -37,7 +37,7 @@ impl Grader {
         let spelled = name.trim().to_lowercase().replace(['_', ' '], "-").replace("exact-match", "exact");
         among.iter().copied().find(|metric| metric.to_string() == spelled).ok_or_else(|| {
             let names: Vec<String> = among.iter().map(Self::to_string).collect();
-            format!("`{name}` is no metric of this task; use one of {}", names.join(", "))
+            format!("`{name}` is not a metric of this task; use one of {}", names.join(", "))
         })
     }
 }

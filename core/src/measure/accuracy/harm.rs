@@ -103,7 +103,8 @@ impl std::fmt::Display for Changes {
         let (kind, most) = (if self.generated { "generated " } else { "" }, 100.0 * self.most_drop.max(0.0));
         write!(
             formatter,
-            "of {questions} {kind}questions it lost {lost} and gained {gained}, so it loses at most {most:.1}% of the answers"
+            "of {questions} {kind}questions it lost {lost} right answers and gained {gained}, so it loses at most \
+             {most:.1}% of the answers"
         )
     }
 }
@@ -150,10 +151,13 @@ impl Assurance {
         };
         let moved = match (distance, closeness) {
             (Some(distance), _) if decodes_otherwise => {
-                format!("{distance}, but {:.0}% of its short replies go on differently", 100.0 * departure)
+                format!(
+                    "{distance}, but {:.0}% of its short replies continue differently from the baseline's",
+                    100.0 * departure
+                )
             }
-            (Some(distance), Some(Closeness::Close)) => format!("{distance}, which is within rounding"),
-            (Some(distance), _) => format!("{distance}, which is more than rounding"),
+            (Some(distance), Some(Closeness::Close)) => format!("{distance}, which is within rounding error"),
+            (Some(distance), _) => format!("{distance}, which is more than rounding error"),
             _ => "its next tokens could not be compared with the baseline's".to_owned(),
         };
         Self {

@@ -169,9 +169,9 @@ impl ParityRun {
         let Parity { probes, agreeing, byte_exact, baseline_agreeing, .. } = parity;
         let agreement = format!("{agreeing} of {probes} parity answers match the baseline's");
         let (passed, reason) = if has_lost(None) {
-            (false, format!("{agreement}, which matches itself on {baseline_agreeing}"))
+            (false, format!("{agreement}, while the baseline repeats {baseline_agreeing} of its own"))
         } else if has_lost(Some(ProbeKind::Copy)) {
-            (false, "it no longer copies from a context as long as the workload's".to_owned())
+            (false, "unlike the baseline, it fails to copy text from a context as long as the workload's".to_owned())
         } else if parity.degenerate >= 2 && parity.degenerate >= count_degenerate(&self.answers) + 2 {
             (false, "its free text is degenerate".to_owned())
         } else {

@@ -178,10 +178,13 @@ impl TaskRun {
         let mut caveats = Vec::new();
         let right = questions.map(|questions| score * questions as f64);
         if *score < 0.05 || right.is_some_and(|right| right < FEWEST_LOSSES) {
-            caveats.push(format!("the baseline scores only {score:.3} on {name}, which leaves too little to lose, so that task is useless as a gate"));
+            caveats.push(format!(
+                "the baseline scores only {score:.3} on {name}, which is too low to show a loss, so that task \
+                     is useless as an accuracy check; choose an easier one"
+            ));
         } else if let Some(questions) = questions.filter(|&questions| questions < 100) {
             caveats.push(format!(
-                "with {questions} questions, {name} may not see a loss under {:.0} points; ask more",
+                "with {questions} questions, {name} may not see a loss under {:.0} points; ask more questions",
                 100.0 * FEWEST_LOSSES / questions as f64
             ));
         }
@@ -266,7 +269,7 @@ mod tests {
 
     #[test]
     fn a_baseline_near_zero_is_called_useless() {
-        assert!(run(&[[true; 2], [false; 2]].concat()).caveats()[0].contains("useless as a gate"));
+        assert!(run(&[[true; 2], [false; 2]].concat()).caveats()[0].contains("useless as an accuracy check"));
         assert!(run(&[true; 20]).caveats()[0].contains("under 40 points"));
         assert_eq!(run(&[true; 200]).caveats(), [""; 0]);
     }

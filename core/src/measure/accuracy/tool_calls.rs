@@ -73,7 +73,7 @@ impl ExpectedCall {
             arguments => Some(arguments.clone()),
         };
         if arguments.as_ref().is_some_and(|arguments| !arguments.is_object()) {
-            return Err(format!("the `arguments` of {name} are no JSON object; {SHAPE}"));
+            return Err(format!("the `arguments` of {name} are not a JSON object; {SHAPE}"));
         }
         Ok(Self { name: name.to_owned(), arguments })
     }

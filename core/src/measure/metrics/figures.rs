@@ -203,12 +203,16 @@ impl Metric {
         };
         ensure!(
             !workload.mix.is_empty(),
-            "`{}` is of a class, and there is no `mix`; write {}",
+            "`{}` names a traffic class, but the workload has no `mix`; write {}",
             self.name,
             self.figure()
         );
         ensure!(known.clone().contains(class), "the mix has no class `{class}`; {}", text::suggest(class, known));
-        ensure!(!self.is_cost(), "classes share their GPUs, so only the whole has a cost; write {}", self.figure());
+        ensure!(
+            !self.is_cost(),
+            "classes share their GPUs, so only the whole workload has a cost; write {}",
+            self.figure()
+        );
         Ok(())
     }
 

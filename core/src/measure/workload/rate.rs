@@ -112,7 +112,7 @@ fn kept_pace(completed: &[&Timing]) -> Option<f64> {
 /// A short round can meet a latency SLO at a rate that could not be kept up.
 fn falls_behind(completed: &[&Timing]) -> Option<String> {
     let kept = kept_pace(completed).filter(|&kept| kept < LEAST_KEPT_PACE)?;
-    Some(format!("the server starts requests at only {:.0}% of the rate at which they arrive", kept * 100.0))
+    Some(format!("the engine starts requests at only {:.0}% of the rate at which they arrive", kept * 100.0))
 }
 
 /// How much of the offered rate a round has shown the server to bear.

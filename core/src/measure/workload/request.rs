@@ -79,8 +79,8 @@ pub struct PlannedRequest {
 pub fn check_field(name: &str, value: &Value) -> Result<(), String> {
     let why = match name {
         "n" | "best_of" if value.as_f64() > Some(1.0) => "asks for several replies, and a request is timed as one",
-        "echo" | "use_beam_search" if *value == true => "makes a reply that is no stream of new tokens",
-        "input" | "audio" | "audios" | "video" | "videos" => "is no part of a completions or chat request",
+        "echo" | "use_beam_search" if *value == true => "makes a reply that is not a stream of new tokens",
+        "input" | "audio" | "audios" | "video" | "videos" => "is not a field of a completions or chat request",
         "ignore_eos" if !value.is_boolean() => "must be true or false",
         _ => return Ok(()),
     };

@@ -126,7 +126,10 @@ impl Intake {
         let start = self.shelved_bytes;
         self.shelved_bytes += json.len() as u64;
         let read = self.dataset.survey.requests;
-        ensure!(self.shelved_bytes <= MOST_BYTES, "a round's entries may have 1 GiB; set requests to {read} or fewer");
+        ensure!(
+            self.shelved_bytes <= MOST_BYTES,
+            "the requests of one round come to more than 1 GiB; set requests to {read} or fewer"
+        );
         self.dataset.shelf.write_all(&json).map_err(cannot_keep)?;
         Ok((start, json.len() as u32))
     }

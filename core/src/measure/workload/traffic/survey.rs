@@ -102,7 +102,7 @@ impl Survey {
         let keys = self.omissions.keys().filter_map(|it| if let Omission::Key(key) = it { Some(key) } else { None });
         let keys = Some(keys.map(|key| format!("`{}`", shorten(key, 40))).join(", ")).filter(|keys| !keys.is_empty());
         let keys = keys.map(|keys| {
-            format!("these keys are taken for labels and not sent: {keys}; put a request's fields under `extra_body`")
+            format!("these keys are treated as labels and not sent: {keys}; put a request's fields under `extra_body`")
         });
         let fix = if self.is_replay { "raise `requests` to replay more" } else { "shuffle it if it is sorted" };
         let rest = self.has_more.then(|| format!("only its first {} requests are used; {fix}", self.requests));

@@ -77,7 +77,8 @@ impl Clock {
         let Some((date, time)) = read(day).zip(HOURS.iter().find_map(|it| NaiveTime::parse_from_str(&hour, it).ok()))
         else {
             bail!(
-                "the timestamp `{text}` is no number, and no date with its seconds; write it like 2024-05-10 18:15:46.68"
+                "the timestamp `{text}` is neither a number nor a date and time with seconds; write it like \
+                 2024-05-10 18:15:46.68"
             );
         };
         let parts = Vec::from_iter(day.split('/').take(2).map(|part| part.parse::<u32>().unwrap_or(u32::MAX)));
@@ -122,8 +123,8 @@ mod tests {
         assert!(seconds(&["5/10/2024 1:00:00", "5/10/2024 1:00:02"]).is_ok());
         for (texts, cause) in [
             (&["5/10/2024 23:59:59", "6/10/2024 0:00:01"][..], "could be swapped"),
-            (&["11/16/2023 18:15"], "with its seconds"),
-            (&["15:46.7"], "with its seconds"),
+            (&["11/16/2023 18:15"], "date and time with seconds"),
+            (&["15:46.7"], "date and time with seconds"),
             (&["1700158546.5"], "set time_unit to s"),
             (&["1e300"], "out of range"),
             (&["nan"], "out of range"),
