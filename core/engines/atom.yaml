@@ -132,7 +132,7 @@ advice:
   - when: ["--kv-cache-dtype == auto"]
     say: ATOM has no KV cache type called auto. Write bf16 or fp8.
   - when: ["--max-model-len < isl + osl"]
-    say: --max-model-len is shorter than the workload's requests, so they cannot run in full.
+    say: --max-model-len is shorter than the workload's requests, so they cannot run in full. Raise it.
 
 playbook:
   # Slow choices in the command itself.
@@ -154,7 +154,7 @@ playbook:
     remove: [--cudagraph-mode]
   compilation:
     helps: [idle]
-    why: Levels below 3 leave out the compiled, fused model.
+    why: Compilation levels below 3 leave out the compiled, fused model.
     when: ["--level < 3"]
     remove: [--level]
   more-sequences:
@@ -196,7 +196,7 @@ playbook:
   # For conversations, in which each turn repeats the ones before it.
   prefix-caching:
     relieves: [prefill]
-    why: The command switches the prefix cache off, so every turn is read from its start.
+    why: The command switches the prefix cache off, so every turn is prefilled again from its start.
     when: [conversations, "--enable-prefix-caching == false"]
     add: [--enable-prefix-caching]
   # Changes to the defaults.
@@ -208,11 +208,11 @@ playbook:
     add: [--kv_cache_dtype, fp8]
   mtp:
     relieves: [decode]
-    why: The model's own prediction layers draft tokens that one pass can verify.
+    why: Speculative decoding with the model's own MTP layers yields several tokens for each forward pass.
     when: [mtp, "!--method", "concurrency <= 256"]
     add: [--method, mtp, --num-speculative-tokens, "3"]
   short-mtp:
-    why: One drafted token still pays when large batches leave little compute free.
+    why: Speculating one token still helps when large batches leave little compute free.
     when: [mtp, "!--method", "concurrency >= 64"]
     add: [--method, mtp, --num-speculative-tokens, "1"]
   fp8-weights:
@@ -245,7 +245,7 @@ playbook:
     env: {GPU_MAX_HW_QUEUES: "5"}
   expert-parallel:
     helps: [moe]
-    why: Whole experts on each GPU make larger matrix products than slices of every expert.
+    why: Expert parallelism keeps whole experts on each GPU, which gives larger matrix products than sharding them.
     when: [moe, "gpus > 1", "concurrency >= 16"]
     add: [--enable-expert-parallel]
   fused-qk-norm-moe:

@@ -177,11 +177,11 @@ playbook:
   # For conversations, in which each turn repeats the ones before it.
   prompt-cache:
     relieves: [prefill]
-    why: The command switches the prefix cache off, so every turn is read from its start.
+    why: The command switches the prefix cache off, so every turn is prefilled again from its start.
     when: [conversations, "--cache-prompt == false"]
     add: [--cache-prompt]
   kv-offload:
-    why: Host memory keeps the conversations that have no slot at the moment.
+    why: The KV cache of a conversation that loses its slot is kept in host memory for later turns.
     when: [conversations, "--cache-ram == 0"]
     remove: [--cache-ram]
   # Each slot keeps its context by the rule in `slots`.
@@ -219,7 +219,7 @@ playbook:
     add: [-sm, layer]
   mtp:
     relieves: [decode]
-    why: The model's own prediction layers draft tokens that one pass can verify.
+    why: Speculative decoding with the model's own MTP layers yields several tokens for each forward pass.
     when: [mtp, "!--spec-type", "!--spec-draft-model", "concurrency <= 8"]
     add: [--spec-type, draft-mtp, --spec-draft-n-max, "3"]
   longer-drafts:

@@ -168,7 +168,7 @@ advice:
   - when: [--disaggregation-mode, "--disaggregation-mode != null", "!behind"]
     say: With --disaggregation-mode a worker serves only through a router. Give prefill, decode and the router as `parts`.
   - when: ["--context-length < isl + osl"]
-    say: --context-length is shorter than the workload's requests, so the server will refuse them.
+    say: --context-length is shorter than the workload's requests, so the server will refuse them. Raise it.
   - when: ["--kv-cache-dtype == fp8"]
     say: SGLang has no KV cache type called fp8. Write fp8_e4m3 or fp8_e5m2.
   - when: ["--base-gpu-id > 0"]
@@ -206,7 +206,7 @@ playbook:
     when: [--disable-overlap-schedule]
     remove: [--disable-overlap-schedule]
   weights-on-gpu:
-    why: Offloaded weights cross the host link at every step.
+    why: Offloaded weights are copied from host memory at every step.
     when: ["--cpu-offload-gb > 0"]
     remove: [--cpu-offload-gb]
   fast-attention:
@@ -268,7 +268,7 @@ playbook:
   # For conversations, in which each turn repeats the ones before it.
   radix-cache:
     relieves: [prefill]
-    why: The command switches the prefix cache off, so every turn is read from its start.
+    why: The command switches the prefix cache off, so every turn is prefilled again from its start.
     when: [conversations, --disable-radix-cache]
     remove: [--disable-radix-cache]
   longest-prefix-first:
@@ -276,7 +276,7 @@ playbook:
     when: [conversations, "!--disable-radix-cache", "!--schedule-policy"]
     add: [--schedule-policy, lpm]
   kv-offload:
-    why: Host memory keeps the conversations that the GPUs have no room for.
+    why: KV cache that does not fit on the GPUs is kept in host memory for later turns.
     when: [conversations, "!--disable-radix-cache", "!--enable-hierarchical-cache"]
     add: [--enable-hierarchical-cache]
   # Changes to the defaults.
@@ -287,12 +287,12 @@ playbook:
   # Both set the limit on requests, which speculation would otherwise lower to 48.
   mtp:
     relieves: [decode]
-    why: The model's own prediction layers draft tokens that one pass can verify.
+    why: Speculative decoding with the model's own MTP layers yields several tokens for each forward pass.
     when: [mtp, "!--speculative-algorithm", "--pp-size ?? 1 == 1", "concurrency <= 64"]
     add: [--speculative-algorithm, EAGLE, --speculative-num-steps, "3", --speculative-eagle-topk, "1",
           --speculative-num-draft-tokens, "4", --max-running-requests, "<--max-running-requests ?? 48 max concurrency>"]
   short-mtp:
-    why: One drafted token still pays when large batches leave little compute free.
+    why: Speculating one token still helps when large batches leave little compute free.
     when: [mtp, "!--speculative-algorithm", "--pp-size ?? 1 == 1", "concurrency >= 32"]
     add: [--speculative-algorithm, EAGLE, --speculative-num-steps, "1", --speculative-eagle-topk, "1",
           --speculative-num-draft-tokens, "2", --max-running-requests, "<--max-running-requests ?? 48 max concurrency>"]
@@ -341,7 +341,7 @@ playbook:
     add: [--tp-size, "<gpus / 2>", --dp-size, "2"]
   expert-parallel:
     helps: [moe]
-    why: Whole experts on each GPU make larger matrix products than slices of every expert.
+    why: Expert parallelism keeps whole experts on each GPU, which gives larger matrix products than sharding them.
     when: [moe, "--tp-size > 1", "--ep-size ?? 1 == 1", "!--moe-a2a-backend", "concurrency >= 16"]
     add: [--ep-size, "<--tp-size>"]
   graphs-for-large-batches:

@@ -149,13 +149,13 @@ fakes_speed:
 
 advice:
   - when: ["--max_seq_len < isl + osl"]
-    say: --max_seq_len is shorter than the workload's requests, so they cannot run in full.
+    say: --max_seq_len is shorter than the workload's requests, so they cannot run in full. Raise it.
   - when: ["--max_num_tokens ?? 8192 < isl", "!--enable_chunked_prefill"]
     say: Without --enable_chunked_prefill, the server refuses prompts longer than --max_num_tokens.
   - when: [$TLLM_AUTOTUNER_CACHE_PATH]
     say: With TLLM_AUTOTUNER_CACHE_PATH, every boot repeats one tuning, whose luck can pass for a gain. Leave it out while tuning.
   - when: [--grpc]
-    say: With --grpc there is no HTTP server to measure.
+    say: With --grpc there is no HTTP server to measure. Leave it out.
 
 # Without chunked prefill, --max_num_tokens also limits the prompt, so no idea lowers it alone.
 playbook:
@@ -215,11 +215,11 @@ playbook:
   # For conversations, in which each turn repeats the ones before it.
   block-reuse:
     relieves: [prefill]
-    why: The command switches the prefix cache off, so every turn is read from its start.
+    why: The command switches the prefix cache off, so every turn is prefilled again from its start.
     when: [conversations, "config.kv_cache_config.enable_block_reuse == false"]
     config: {kv_cache_config.enable_block_reuse: true}
   kv-offload:
-    why: Host memory keeps the conversations that the GPUs have no room for.
+    why: KV cache that does not fit on the GPUs is kept in host memory for later turns.
     when: [conversations, "!config.kv_cache_config.host_cache_size"]
     config: {kv_cache_config.host_cache_size: 34359738368}
   # Changes to the defaults.
@@ -242,11 +242,11 @@ playbook:
       cuda_graph_config.max_batch_size: "<concurrency max 128>"
   mtp:
     relieves: [decode]
-    why: The model's own prediction layers draft tokens that one pass can verify.
+    why: Speculative decoding with the model's own MTP layers yields several tokens for each forward pass.
     when: [mtp, "!config.speculative_config.decoding_type", "concurrency <= 64"]
     config: {speculative_config.decoding_type: MTP, speculative_config.max_draft_len: 3}
   short-mtp:
-    why: One drafted token still pays when large batches leave little compute free.
+    why: Speculating one token still helps when large batches leave little compute free.
     when: [mtp, "!config.speculative_config.decoding_type", "concurrency >= 32"]
     config: {speculative_config.decoding_type: MTP, speculative_config.max_draft_len: 1}
   fp8-kv-cache:
@@ -273,7 +273,7 @@ playbook:
     config: {attention_dp_config.enable_balance: true}
   expert-parallel:
     helps: [moe]
-    why: Whole experts on each GPU make larger matrix products than slices of every expert.
+    why: Expert parallelism keeps whole experts on each GPU, which gives larger matrix products than sharding them.
     when: [moe, "--tensor_parallel_size > 1", "--moe_expert_parallel_size ?? 1 < --tensor_parallel_size", "concurrency >= 16"]
     add: [--ep_size, "<--tensor_parallel_size>"]
   trtllm-moe:

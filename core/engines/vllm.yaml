@@ -186,15 +186,15 @@ fakes_speed:
 
 advice:
   - when: ["--max-model-len > 0", "--max-model-len < isl + osl"]
-    say: --max-model-len is shorter than the workload's requests, so the server will refuse them.
+    say: --max-model-len is shorter than the workload's requests, so the server will refuse them. Raise it.
   - when: ["count(--device-ids)"]
     say: --device-ids picks GPUs regardless of those that the agent assigns. Leave it out.
   - when: [--uds]
-    say: With --uds the server listens on no TCP port, so it cannot be measured.
+    say: With --uds the server listens on no TCP port, so it cannot be measured. Leave it out.
   - when: [--headless]
-    say: With --headless there is no HTTP server to measure.
+    say: With --headless there is no HTTP server to measure. Leave it out.
   - when: [--grpc]
-    say: With --grpc there is no HTTP server to measure.
+    say: With --grpc there is no HTTP server to measure. Leave it out.
 
 playbook:
   # Slow choices in the command itself.
@@ -205,7 +205,7 @@ playbook:
     when: [--enforce-eager]
     remove: [--enforce-eager]
   usual-optimization:
-    why: Levels below 2 leave out full CUDA graphs and kernel fusions.
+    why: Optimization levels below 2 leave out full CUDA graphs and kernel fusions.
     when: ["--optimization-level < 2"]
     remove: [--optimization-level]
   graphs-in-compilation-config:
@@ -224,7 +224,7 @@ playbook:
     when: ["--compilation-config.mode == 0"]
     add: [-cc.mode, "3"]
   weights-on-gpu:
-    why: Offloaded weights cross the host link at every step.
+    why: Offloaded weights are copied from host memory at every step.
     when: ["vendor != none", "--cpu-offload-gb > 0"]
     remove: [--cpu-offload-gb]
   more-sequences:
@@ -279,7 +279,7 @@ playbook:
     env: {VLLM_CPU_KVCACHE_SPACE: "<$VLLM_CPU_KVCACHE_SPACE * 2>"}
   measured-kv-memory:
     relieves: [kv_cache]
-    why: Without a share, the KV cache takes all the memory that the engine measures to be free.
+    why: Without a fixed memory fraction, the KV cache takes all the memory that the engine measures to be free.
     when: ["vendor != none", "version >= 0.35", "--gpu-memory-utilization < 0.95", "!--kv-cache-memory-bytes",
            "--enable-extensible-kv-cache != false"]
     remove: [--gpu-memory-utilization]
@@ -308,11 +308,11 @@ playbook:
   # For conversations, in which each turn repeats the ones before it.
   prefix-caching:
     relieves: [prefill]
-    why: The command switches the prefix cache off, so every turn is read from its start.
+    why: The command switches the prefix cache off, so every turn is prefilled again from its start.
     when: [conversations, "--enable-prefix-caching == false"]
     add: [--enable-prefix-caching]
   kv-offload:
-    why: Host memory keeps the conversations that the GPUs have no room for.
+    why: KV cache that does not fit on the GPUs is kept in host memory for later turns.
     when: [conversations, "vendor != none", "!mla", "has(--kv-offloading-size)", "!--kv-offloading-size", "!--kv-transfer-config"]
     add: [--enable-prefix-caching, --kv-offloading-size, "<gpus * gpu_gib / 1>"]
   # Changes to the defaults. Those for AMD repeat the AITER switch where they have no effect without it.
@@ -322,7 +322,7 @@ playbook:
     env: {VLLM_ROCM_USE_AITER: "1"}
   mtp:
     relieves: [decode]
-    why: The model's own prediction layers draft tokens that one pass can verify.
+    why: Speculative decoding with the model's own MTP layers yields several tokens for each forward pass.
     when: [mtp, "!--speculative-config", "!--spec-method", "--pipeline-parallel-size ?? 1 == 1"]
     add: [--speculative-config, '{"method":"mtp","num_speculative_tokens":1}']
   mtp-3:
@@ -378,12 +378,12 @@ playbook:
     add: [--tensor-parallel-size, "<gpus / 2>", --data-parallel-size, "2"]
   expert-parallel:
     helps: [moe]
-    why: Whole experts on each GPU make larger matrix products than slices of every expert.
+    why: Expert parallelism keeps whole experts on each GPU, which gives larger matrix products than sharding them.
     when: [moe, "gpus > 1", "!--enable-expert-parallel", "concurrency >= 16"]
     add: [--enable-expert-parallel]
   sliced-experts:
     helps: [moe]
-    why: With small batches, whole experts load the GPUs unevenly.
+    why: With small batches, expert parallelism loads the GPUs unevenly.
     when: [moe, "gpus > 1", --enable-expert-parallel, "--tensor-parallel-size == gpus", "concurrency < 32", "!quantized", "!--enable-eplb"]
     remove: [--enable-expert-parallel]
   larger-token-budget:
@@ -452,7 +452,7 @@ playbook:
     add: [--performance-mode, interactivity]
   graphs-for-mixed-steps:
     helps: [idle]
-    why: Steps that carry a prompt beside the decodes also fit a captured graph.
+    why: Steps that mix prefill and decode then also fit a captured CUDA graph.
     when: ["vendor != none", "isl + concurrency > 512", "isl + concurrency <= 2048", "!--enforce-eager", "!--max-cudagraph-capture-size",
            "!--cudagraph-capture-sizes", "!--compilation-config.cudagraph_capture_sizes",
            "!--compilation-config.max_cudagraph_capture_size"]
