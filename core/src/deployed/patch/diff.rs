@@ -114,7 +114,8 @@ impl Provenance {
         };
         patch.diff += &diffs.find(is_safe).unwrap_or_else(|| {
             let fix = "make the change that the report shows by hand, or first move the key to a variable or a line of its own";
-            patch.refusal = Some(format!("a line of {name} that changes holds a key, and warmlap never writes secrets; {fix}"));
+            patch.refusal =
+                Some(format!("a line of {name} that changes holds a key, and warmlap never writes secrets; {fix}"));
             masked(&with_context(0), secrets)
         });
     }
