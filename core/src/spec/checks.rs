@@ -95,9 +95,10 @@ impl SpecFile {
                 known.part(name).map_err(|cause| format!("in `{constraint}`, {cause}"))?;
             }
             let unset = constraint.settings().filter(|word| scopes.iter().all(|scope| scope.operand(word).is_none()));
-            warnings.extend(unset.map(|word| {
-                format!("neither the command nor any listed idea sets {word}, which `{constraint}` names")
-            }));
+            warnings
+                .extend(unset.map(|word| {
+                    format!("neither the command nor any variant sets {word}, which `{constraint}` names")
+                }));
             if !constraint.holds(&scopes[0]) {
                 warnings.push(format!("the command itself breaks `{constraint}`; an absent flag can be given a default, as in `--flag ?? 1`"));
             }
