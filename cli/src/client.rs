@@ -49,13 +49,13 @@ fn asked_wait(response: &Response) -> Option<Duration> {
 /// Whose log, in a deployment of several processes.
 #[derive(Default, clap::Args, serde::Serialize)]
 pub struct Process {
-    /// A part of the deployment [default: its first server]
+    /// Which part of a deployment to show, by its name in the spec [default: the first that runs an engine]
     #[arg(long, value_name = "NAME")]
     pub part: Option<String>,
-    /// From 0
+    /// Which replica of that part, counted from 0 [default: 0]
     #[arg(long, value_name = "N")]
     pub replica: Option<u32>,
-    /// From 0
+    /// Which rank of a replica that spans nodes, counted from 0 [default: 0]
     #[arg(long, value_name = "N")]
     pub rank: Option<u32>,
 }

@@ -38,25 +38,27 @@ pub fn for_error(error: &anyhow::Error) -> ExitCode {
 
 #[derive(clap::Args)]
 pub struct FailOn {
-    /// Exit with 4 if the session ends this way; repeatable
+    /// Exit with code 4 if the session ends this way; repeatable
     #[arg(long, value_name = "CONDITION", value_delimiter = ',')]
     fail_on: Vec<Condition>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Condition {
-    /// The candidate is slower, misses an SLO, does less or does not run; or a comparison did not finish
+    /// The candidate is slower, misses an SLO, fails a check that the baseline passes, or does not run; or `compare`
+    /// did not finish
     Regression,
-    /// A launch got answers wrong, or the candidate lost because its answers are not shown to hold
+    /// A variant failed the accuracy check, or the candidate's accuracy could not be confirmed
     Accuracy,
-    /// Validation could not tell, or did not finish
+    /// Validation could not tell whether the candidate is faster, or did not finish
     Inconclusive,
+    /// The session has no winner
     NoWin,
-    /// The verdict is flagged, for any reason. A default of `ci`
+    /// The verdict is `flagged`, for any reason. On by default in `warmlap ci`
     Flagged,
-    /// The baseline misses an SLO, and no launch is shown to meet them. A default of `ci`
+    /// The baseline misses an SLO, and no variant is shown to meet them all. On by default in `warmlap ci`
     Slo,
-    /// Drops the defaults of `ci`, so that only the conditions named with it count
+    /// Turn off the defaults of `warmlap ci`, so that only the conditions you name count
     Never,
 }
 

@@ -9,6 +9,7 @@ mod exit;
 mod files;
 mod follow;
 mod given;
+mod help;
 mod http;
 mod launch_file;
 mod optimiser;
@@ -33,7 +34,7 @@ use commands::{
 
 /// Finds a faster command for an LLM inference server, and proves that the gain is real and the answers are still right
 #[derive(Parser)]
-#[command(name = "warmlap", version, max_term_width = 120)]
+#[command(name = "warmlap", version, max_term_width = 120, after_help = help::START)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -41,79 +42,92 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Tune a server on this machine, from a spec, a launch file, or a command after `--`
+    /// Find a faster command for your engine, on this machine
+    #[command(after_help = help::TUNE)]
     Tune(tune::Tune),
-    /// Judge one change on this machine: a win, a regression, or neither
+    /// Test one change against your command: a win, a regression, or neither
+    #[command(after_help = help::COMPARE)]
     Compare(tune::Tune),
-    /// Measure a server across concurrency levels on this machine
+    /// Show a session's results
+    #[command(after_help = help::REPORT)]
+    Report(report::Report),
+    /// Try warmlap on a simulated engine, in half a minute and without a GPU
+    Demo(tune::Demo),
+    /// Write the winner as a script, a patch, a container or a spec
+    #[command(after_help = help::EXPORT)]
+    Export(export::Export),
+    /// Show what a session would try, and find mistakes before anything boots
+    #[command(after_help = help::CHECK)]
+    Check(check::Check),
+    /// Measure throughput and latency at several concurrency levels
+    #[command(after_help = help::SWEEP)]
     Sweep(tune::Sweep),
-    /// Show where a server's GPU time goes, on this machine
+    /// Show where the engine's GPU time goes
     Profile(tune::Tune),
-    /// Add one build of the engine to a series, and say whether it has regressed
+    /// Measure the speed of an engine that is already running
+    #[command(after_help = help::BENCH)]
+    Bench(bench::Bench),
+    /// Score the answers of an engine that is already running
+    #[command(after_help = help::EVAL)]
+    Eval(eval::Eval),
+    /// Test a new build of the engine for a regression, such as every night
+    #[command(after_help = help::WATCH)]
     Watch(builds::Watch),
     /// Find the first build that is slower, answers wrongly or does not run
+    #[command(after_help = help::BISECT)]
     Bisect(builds::Bisect),
-    /// Show the builds that `watch` has judged
+    /// Show the builds that `watch` has tested
     Series(series::Series),
-    /// See a whole session on a simulated engine
-    Demo(tune::Demo),
-    /// Show what a spec would boot, and what is wrong with it
-    Check(check::Check),
-    /// Measure a running server under load
-    Bench(bench::Bench),
-    /// Score a running server's answers
-    Eval(eval::Eval),
-    /// Run the central server
-    Serve(serve::Serve),
-    /// Run jobs on this node for a server
-    Agent(agent::Agent),
-    /// Check that this node is fit to run jobs
-    Doctor(doctor::Doctor),
-    /// Create, list and revoke a server's tokens
-    Token(token::Token),
-    /// Send a spec to a server
-    Submit(sessions::Submit),
-    /// Run a spec for a pull request, and report there
-    Ci(commands::ci::Ci),
-    /// List the sessions of a server, or of this machine
+    /// List the sessions of this machine, or of a warmlap server
     List(sessions::List),
-    /// Show one session, or list the latest
+    /// Show how far a session has come, or list the latest sessions
     Status(sessions::Status),
-    /// Show what a session's engines printed
+    /// Show what the engine printed during a session
     Logs(logs::Logs),
-    /// Show a session's report
-    Report(report::Report),
-    /// Compare two sessions, if they measured the same thing
+    /// Compare two sessions' results, if they measured the same thing
     Diff(report::Diff),
-    /// Write the winner as a patch, a script, a container or a spec
-    Export(export::Export),
-    /// Stop a session; its report is kept
-    Cancel(steering::Steer),
-    /// Let a session's running blocks finish, and start no more
-    Pause(steering::Steer),
-    /// Go on with a paused or finished session, with a larger budget if you like
-    Resume(steering::Resume),
-    /// Change a session's place in the queue
-    Priority(steering::Priority),
     /// Run a session's spec again, as a new session
     Rerun(sessions::Rerun),
     /// Delete a finished session and its files
     Delete(steering::Delete),
-    /// List, export and import what finished sessions have taught
+    /// List, export and import recipes: what past sessions learned, for new ones to try first
     Recipes(commands::recipes::Recipes),
-    /// List a server's agents, or drain one
+    /// Run a warmlap server, which queues sessions for a fleet of nodes
+    #[command(after_help = help::SERVE)]
+    Serve(serve::Serve),
+    /// Run a warmlap server's sessions on this node's GPUs
+    #[command(after_help = help::AGENT)]
+    Agent(agent::Agent),
+    /// Check this node's GPUs, engines, disk and connection to the server
+    Doctor(doctor::Doctor),
+    /// Create, list and revoke a server's access tokens
+    Token(token::Token),
+    /// Start a session on a warmlap server
+    #[command(after_help = help::SUBMIT)]
+    Submit(sessions::Submit),
+    /// Run a session from a CI job, and post the result on the pull request
+    Ci(commands::ci::Ci),
+    /// Stop a session on a server, and keep its report
+    Cancel(steering::Steer),
+    /// Pause a session on a server, once its running boots have finished
+    Pause(steering::Steer),
+    /// Continue a paused or finished session on a server, optionally with a larger budget
+    Resume(steering::Resume),
+    /// Change a session's place in the queue
+    Priority(steering::Priority),
+    /// List a server's nodes, or drain or resume one
     Agents(fleet::Agents),
     /// Show who did what on a server
     Audit(fleet::Audit),
-    /// Copy a server's data to a new folder, while it runs
+    /// Copy a server's data to a new folder, even while it runs
     Backup(upkeep::Backup),
-    /// Fill an empty data folder from a backup
+    /// Restore a backup into an empty data folder
     Restore(upkeep::Backup),
-    /// Delete old sessions, and uploads that nothing needs
+    /// Delete old sessions, and uploaded files that no session needs
     Prune(upkeep::Prune),
     /// Print the JSON Schema of a spec
     Schema {
-        /// Print the REST API's OpenAPI document in its place
+        /// Print the REST API's OpenAPI document instead
         #[arg(long)]
         openapi: bool,
     },

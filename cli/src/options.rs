@@ -13,14 +13,14 @@ use warmlap_server::{DataDir, Store};
 use crate::exit::{bad_input, refuse};
 use crate::files::{cannot, read_secret};
 use crate::given::{Given, WithSource};
-use crate::{http, render};
+use crate::{help, http, render};
 
 /// Room for the results of the blocks that are running.
 pub const USUAL_MIN_FREE_MIB: u32 = 128;
 
 #[derive(clap::Args)]
 pub struct Data {
-    /// Where state is kept [default: ~/.local/state/warmlap]
+    /// The folder for sessions, reports and logs [default: ~/.local/state/warmlap]
     #[arg(long, env = "WARMLAP_DATA_DIR", global = true, value_name = "DIR")]
     #[arg(value_parser = WithSource(PathBufValueParser::new()), value_hint = ValueHint::DirPath)]
     data_dir: Option<Given<PathBuf>>,
@@ -75,11 +75,12 @@ pub fn variable(name: &str) -> Option<String> {
 
 #[derive(clap::Args)]
 pub struct Webhooks {
-    /// POST here when a session ends, and when a series has news; repeatable
+    /// POST to this URL when a session ends, and when `watch` finds a build slower, faster or broken; repeatable
     #[arg(long, env = "WARMLAP_WEBHOOK", hide_env_values = true, value_name = "URL", requires = "webhook_secret_file")]
+    #[arg(help_heading = help::WEBHOOKS)]
     webhook: Vec<String>,
-    /// It holds the secret that signs webhooks: whsec_ and base64
-    #[arg(long, env = "WARMLAP_WEBHOOK_SECRET_FILE", value_name = "FILE")]
+    /// A file with the secret that signs webhooks: whsec_ followed by base64
+    #[arg(long, env = "WARMLAP_WEBHOOK_SECRET_FILE", value_name = "FILE", help_heading = help::WEBHOOKS)]
     webhook_secret_file: Option<PathBuf>,
 }
 
@@ -100,20 +101,21 @@ impl Webhooks {
 
 #[derive(clap::Args)]
 pub struct Remote {
-    /// The server's address. Without a scheme it is https, unless it is on loopback
+    /// The warmlap server's address. Without a scheme, https is used (http for a loopback address)
     #[arg(long, env = "WARMLAP_SERVER", global = true, default_value = "http://127.0.0.1:7070", value_name = "URL")]
-    #[arg(value_parser = WithSource(StringValueParser::new()))]
+    #[arg(value_parser = WithSource(StringValueParser::new()), help_heading = help::SERVER)]
     server: Given<String>,
-    /// From `warmlap token create`. Prefer the variable: other users can see a command line
+    /// An access token from `warmlap token create`. Prefer the variable, since other users can see a command line
     #[arg(long, env = "WARMLAP_TOKEN", global = true, hide_env_values = true)]
-    #[arg(value_parser = WithSource(StringValueParser::new()))]
+    #[arg(value_parser = WithSource(StringValueParser::new()), help_heading = help::SERVER)]
     token: Option<Given<String>>,
     /// A file that holds the token
     #[arg(long, env = "WARMLAP_TOKEN_FILE", global = true, value_name = "FILE")]
     #[arg(value_parser = WithSource(PathBufValueParser::new()), value_hint = ValueHint::FilePath)]
+    #[arg(help_heading = help::SERVER)]
     token_file: Option<Given<PathBuf>>,
-    /// A PEM certificate to trust for the server, in place of the system's
-    #[arg(long, env = "WARMLAP_CA_CERT", global = true, value_name = "FILE")]
+    /// A PEM certificate to trust for the server [default: the system's certificates]
+    #[arg(long, env = "WARMLAP_CA_CERT", global = true, value_name = "FILE", help_heading = help::SERVER)]
     ca_cert: Option<PathBuf>,
 }
 
@@ -162,18 +164,19 @@ impl Remote {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "The advisor, for specs with `advisor`")]
+#[command(next_help_heading = "Advisor (an LLM that suggests variants, for specs with `advisor`)")]
 pub struct Advisor {
-    /// An OpenAI-compatible endpoint, like https://host/v1. It is sent commands, results and log lines, with keys masked
+    /// The advisor's OpenAI-compatible API, like https://host/v1. warmlap sends it commands, results and log lines,
+    /// with keys masked
     #[arg(long, env = "WARMLAP_ADVISOR_URL", hide_env_values = true, value_name = "URL")]
     pub advisor_url: Option<String>,
-    /// [default: the first that it lists]
+    /// The model to ask [default: the first that the API lists]
     #[arg(long, env = "WARMLAP_ADVISOR_MODEL", value_name = "NAME")]
     advisor_model: Option<String>,
-    /// It holds the endpoint's key
+    /// A file with the advisor's API key
     #[arg(long, env = "WARMLAP_ADVISOR_KEY_FILE", value_name = "FILE")]
     advisor_key_file: Option<PathBuf>,
-    /// The longest wait for one answer
+    /// How long to wait for one answer, like 90s or 3m
     #[arg(long, default_value = "3m", value_name = "TIME")]
     advisor_timeout: Span,
 }
@@ -199,31 +202,36 @@ pub struct Node {
     /// The GPUs to use, like 4-7 or 0,2 or none [default: all that are visible]
     #[arg(long, value_name = "LIST")]
     gpus: Option<Selection>,
-    /// A GPU with more memory in use than this belongs to someone else [default: 5% or 1 GiB, whichever is more]
+    /// Treat a GPU as busy if more than this many MiB of its memory are in use [default: 5% or 1 GiB, whichever is
+    /// more]
     #[arg(long, value_name = "MIB")]
     gpu_idle_mib: Option<u64>,
-    /// How long GPU memory may go without falling after a job before the GPU is quarantined
+    /// After the engine stops, how long to wait for a GPU's memory use to fall. A GPU that takes longer is not used
+    /// until its memory is free
     #[arg(long, default_value = "60s", value_name = "TIME")]
     gpu_release_timeout: Span,
-    /// A variable that engines get from this environment, even a key or in a container; a trailing * matches any ending
+    /// Pass this environment variable to the engine, even if it is a secret or the engine is in a container. NCCL_*
+    /// matches a prefix; repeatable
     #[arg(long, value_name = "NAME")]
     pass_env: Vec<String>,
-    /// docker, podman or apptainer [default: whichever has the image]
-    #[arg(long, value_name = "NAME")]
+    /// What runs containers: docker, podman or apptainer [default: whichever has the image]
+    #[arg(long, value_name = "NAME", help_heading = help::CONTAINERS)]
     container_runtime: Option<Runtime>,
-    /// Mounted in every container
-    #[arg(long, value_name = "SOURCE:TARGET[:ro]", value_parser = |text: &str| check_mount(text).map(|()| text.to_owned()))]
+    /// Mount this in every container, like /models:/models:ro; repeatable
+    #[arg(long, value_name = "SOURCE:TARGET[:ro]", help_heading = help::CONTAINERS)]
+    #[arg(value_parser = |text: &str| check_mount(text).map(|()| text.to_owned()))]
     mount: Vec<String>,
-    /// One more argument for the runtime's `run`, like --container-arg=--ulimit=memlock=-1
-    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    /// An extra argument for the runtime's `run`, like --container-arg=--ulimit=memlock=-1; repeatable
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = help::CONTAINERS)]
     container_arg: Vec<String>,
-    /// Compiled kernels are kept up to this size, and so are uploads and containers' models; the oldest go first
+    /// The size limit in GiB of each cache: compiled kernels, uploaded files, and models that containers download. The
+    /// oldest entries are deleted first
     #[arg(long, default_value_t = 50, value_name = "GIB", hide_short_help = true)]
     cache_gib: u32,
-    /// With less disk than this, no new block is taken
+    /// Start no new work while less than this many MiB of disk are free
     #[arg(long, default_value_t = USUAL_MIN_FREE_MIB, value_name = "MIB", hide_short_help = true)]
     min_free_mib: u32,
-    /// Where the host's sys/ and dev/ are, for finding AMD GPUs
+    /// The folder that holds this node's sys/ and dev/, for finding AMD GPUs
     #[arg(long, env = "WARMLAP_HOST_ROOT", default_value = "/", value_name = "DIR", hide_short_help = true)]
     host_root: PathBuf,
 }

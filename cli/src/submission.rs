@@ -21,47 +21,47 @@ use crate::files::{fault_in, read_document};
 use crate::optimiser::Optimiser;
 use crate::options::user_dir;
 use crate::uploads::{self, in_folder, uploaded};
-use crate::{data_files, launch_file};
+use crate::{data_files, help, launch_file};
 
 #[derive(clap::Args)]
 pub struct SpecSource {
-    /// A YAML or JSON spec, or - for standard input
+    /// A YAML or JSON file that describes the session, or - for standard input
     spec: Option<PathBuf>,
-    /// The command that starts your server. With --from, that script's arguments
+    /// The baseline: the command that starts your engine. With --from SCRIPT, the script's arguments
     #[arg(last = true)]
     command: Vec<String>,
-    /// The Compose file, manifest, systemd unit or script that starts your server
+    /// Read the command from a Compose file, Kubernetes manifest, systemd unit or shell script
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
-    /// Which of that file's services to tune. Repeat it for a deployment of several
+    /// The service to use, if the --from file has several. Repeat it if your deployment is made of several
     #[arg(long, value_name = "NAME")]
     service: Vec<String>,
-    /// Override a key of the spec, like --set budget.boots=40
+    /// Set any key of the spec, like --set budget.boots=40; repeatable
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
-    /// Flags to try on the command, like --variant "--kv-cache-dtype fp8"; repeatable
+    /// A variant to try: flags to add to the command, like --variant "--kv-cache-dtype fp8"; repeatable
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     variant: Vec<String>,
-    /// What {build} stands for in the spec: a tag, a version or a commit
+    /// The tag, version or commit that replaces {build} in the spec
     #[arg(long, value_name = "ID")]
     pub build: Option<String>,
-    /// The time budget, like 45m or 16h [default: 2h]
+    /// How long the session may run, like 45m or 16h [default: 2h]
     #[arg(long, visible_alias = "time", value_name = "TIME")]
     budget: Option<String>,
-    /// An engine's name, or the path of its description [default: recognised from the command]
+    /// The engine's name, like vllm, or the path of an engine description file [default: recognised from the command]
     #[arg(long)]
     engine: Option<String>,
-    /// Input tokens per request [default: 1024]
-    #[arg(long, value_name = "N")]
+    /// Input tokens per request, like 1k, or a range like 512-2048 [default: 1024]
+    #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     isl: Option<String>,
-    /// Output tokens per request [default: 256]
-    #[arg(long, value_name = "N")]
+    /// Output tokens per request, or a range [default: 256]
+    #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     osl: Option<String>,
-    /// Requests in flight [default: 32]
-    #[arg(long, value_name = "N")]
+    /// Requests in flight at once [default: 32]
+    #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     concurrency: Option<String>,
-    /// Requests per round [default: 2 to 10 per stream, by length]
-    #[arg(long, value_name = "N")]
+    /// Requests in one round of the workload [default: 2 to 10 times the concurrency; fewer when requests are long]
+    #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     requests: Option<String>,
 }
 

@@ -8,8 +8,8 @@ use warmlap_core::base::units::Span;
 
 use crate::exit::bad_input;
 use crate::options::{Data, Node, Remote};
-use crate::signals;
 use crate::telemetry::Telemetry;
+use crate::{help, signals};
 
 #[derive(clap::Args)]
 pub struct Agent {
@@ -18,25 +18,28 @@ pub struct Agent {
     /// What the server calls this node [default: its host name]
     #[arg(long, env = "WARMLAP_NODE_NAME")]
     name: Option<String>,
-    /// This node's address for the other nodes. Without it, the agent takes no deployment that spans nodes
+    /// The address at which other nodes reach this one. It is needed only for deployments that span nodes
     #[arg(long, env = "WARMLAP_ADVERTISE", value_name = "HOST", value_parser = parse_address)]
     advertise: Option<IpAddr>,
-    /// For a spec's placement.labels; repeatable
+    /// A label that a spec's `placement.labels` can select this node by, like rack=a; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
     label: Vec<(String, String)>,
-    /// Stop then, and take no block that would not end in time: a duration, an RFC 3339 time, or Unix seconds
-    #[arg(long, value_name = "TIME", value_parser = parse_end)]
+    /// Exit at this time, and start no work that would not end by then. Give a duration like 4h, an RFC 3339 time, or
+    /// Unix seconds [default: never]
+    #[arg(long, value_name = "TIME", value_parser = parse_end, help_heading = help::STOPPING)]
     until: Option<Duration>,
-    /// Exit after this long without work
-    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "30s")]
+    /// Exit after this long without work, or after 30s if you give no time [default: never]
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "30s", help_heading = help::STOPPING)]
     exit_when_idle: Option<Span>,
-    /// When told to stop, let running blocks finish for up to this long [default: stop them at once]
-    #[arg(long, value_name = "TIME")]
+    /// On SIGTERM or Ctrl-C, let running boots finish for up to this long [default: stop them at once]
+    #[arg(long, value_name = "TIME", help_heading = help::STOPPING)]
     drain_timeout: Option<Span>,
-    /// Give engines this whole environment but its keys, as `tune` does. Use it inside an engine's image
+    /// Pass the agent's whole environment to engines, except secrets, as `tune` does. Use it when the agent runs inside
+    /// the engine's image
     #[arg(long, env = "WARMLAP_INHERIT_ENV", value_parser = clap::builder::BoolishValueParser::new())]
     inherit_env: bool,
-    /// Run jobs as this user, so that they cannot read the agent's token. It needs root, and rules out containers
+    /// Run engines as this user, so that they cannot read the agent's token. The agent must run as root, and then
+    /// starts no containers
     #[arg(long, value_name = "USER")]
     run_as: Option<String>,
     #[command(flatten)]

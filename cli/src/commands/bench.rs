@@ -18,7 +18,7 @@ use crate::exit::{bad_input, refuse, success_if};
 use crate::files::fault_in;
 use crate::render::{self, BenchReport, Output};
 use crate::submission::take_traffic;
-use crate::{data_files, signals};
+use crate::{data_files, help, signals};
 
 const APPROXIMATE: &str = "prompt lengths are approximate, because a request to calibrate them failed";
 const CALIBRATED: &str = "the server does not count tokens as --tokenizer does, so prompt lengths are only calibrated";
@@ -31,86 +31,90 @@ pub struct Bench {
     output: Output,
     #[command(flatten)]
     load: Load,
-    /// The model's tokenizer.json or its folder, for exact lengths where the server has no /tokenize
-    #[arg(long, value_name = "PATH")]
+    /// The model's tokenizer.json or its folder. It makes prompt lengths exact if the engine has no /tokenize
+    #[arg(long, value_name = "PATH", help_heading = help::PROMPTS)]
     tokenizer: Option<PathBuf>,
-    /// A bound such as p99_ttft_ms=500, for goodput and --rate auto; repeatable
-    #[arg(long, value_name = "METRIC=BOUND", value_delimiter = ',')]
+    /// An SLO, like p99_ttft_ms=500. Goodput and --rate auto use it; repeatable
+    #[arg(long, value_name = "METRIC=BOUND", value_delimiter = ',', help_heading = help::ARRIVALS)]
     slo: Vec<String>,
     /// Run an untimed round first
     #[arg(long)]
     warmup: bool,
-    /// Repeats a run's prompts, which the server may then have cached [default: a new one]
-    #[arg(long)]
+    /// The random seed for prompts. A repeated seed repeats the prompts, which the engine may have cached [default: a
+    /// new seed]
+    #[arg(long, help_heading = help::PROMPTS)]
     seed: Option<u64>,
 }
 
 /// As text, so that they are read by the same rules as a spec's.
 #[derive(clap::Args, Serialize)]
 struct Load {
-    /// completions or chat [default: completions]
-    #[arg(long)]
+    /// The API to call: completions or chat [default: completions]
+    #[arg(long, help_heading = help::WORKLOAD)]
     api: Option<String>,
-    /// Input tokens per request, or a range like 512-2048 [default: 1024]
-    #[arg(long, value_name = "N")]
+    /// Input tokens per request, like 1k, or a range like 512-2048 [default: 1024]
+    #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     isl: Option<String>,
     /// Output tokens per request, or a range [default: 256]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     osl: Option<String>,
-    /// Requests in flight; with --rate, a cap on them [default: 32]
-    #[arg(long, value_name = "N")]
+    /// Requests in flight at once. With --rate, a cap on them [default: 32, or no cap with --rate]
+    #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     concurrency: Option<String>,
-    /// [default: 2 to 10 per stream, by length]
-    #[arg(long, value_name = "N")]
+    /// How many requests to send [default: 2 to 10 times the concurrency; fewer when requests are long]
+    #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     requests: Option<String>,
-    /// Requests a second; `trace` for the dataset's timestamps; `auto` for the most that meets --slo
-    #[arg(long)]
+    /// Requests per second. `trace` replays the dataset's timestamps, and `auto` finds the highest rate that meets
+    /// --slo [default: trace if the dataset has timestamps; otherwise a new request whenever one ends]
+    #[arg(long, help_heading = help::ARRIVALS)]
     rate: Option<String>,
-    /// The shape of the gaps between arrivals: 1 is Poisson, and less is burstier [default: 1]
-    #[arg(long, value_parser = finite)]
+    /// How evenly requests arrive at --rate: 1 is a Poisson process, and lower is burstier [default: 1]
+    #[arg(long, value_parser = finite, help_heading = help::ARRIVALS)]
     burstiness: Option<f64>,
-    /// Replay a trace this many times as fast [default: 1]
-    #[arg(long, value_parser = finite)]
+    /// Replay a trace's timestamps this many times as fast [default: 1]
+    #[arg(long, value_parser = finite, help_heading = help::ARRIVALS)]
     speed: Option<f64>,
-    /// Tokens at the start of each prompt that are shared
-    #[arg(long, value_name = "N")]
+    /// How many tokens at the start of each prompt are a shared prefix [default: none]
+    #[arg(long, value_name = "N", help_heading = help::PROMPTS)]
     prefix: Option<String>,
     /// How many different prefixes there are [default: 1]
-    #[arg(long, value_name = "N", requires = "prefix")]
+    #[arg(long, value_name = "N", requires = "prefix", help_heading = help::PROMPTS)]
     #[serde(skip)]
     prefix_groups: Option<String>,
     /// Your own traffic: logged requests, an OpenAI batch file, ShareGPT, or a trace as JSON Lines or CSV
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = help::DATASET)]
     dataset: Option<String>,
-    /// `all` replays a dataset's conversations turn by turn; a number or a range makes synthetic ones
-    #[arg(long)]
+    /// Turns per synthetic conversation, as a number or a range. `all` replays a dataset's conversations turn by turn
+    #[arg(long, help_heading = help::CONVERSATIONS)]
     turns: Option<String>,
-    /// New tokens in each later turn of a synthetic conversation [default: isl, less the prefix]
-    #[arg(long, value_name = "N")]
+    /// New input tokens in each later turn of a synthetic conversation [default: --isl minus --prefix]
+    #[arg(long, value_name = "N", help_heading = help::CONVERSATIONS)]
     growth: Option<String>,
-    /// The pause between turns [default: a dataset's own delays, or none]
-    #[arg(long, value_name = "TIME")]
+    /// The pause between turns, like 2s [default: a dataset's own delays, or none]
+    #[arg(long, value_name = "TIME", help_heading = help::CONVERSATIONS)]
     think_time: Option<String>,
-    /// false lets replies end by themselves [default: true, unless they have tools, a grammar or a stop]
-    #[arg(long, value_name = "BOOL")]
+    /// true forces each reply to its full length, and false lets the model stop early [default: true, unless the
+    /// request has tools, a grammar or stop strings]
+    #[arg(long, value_name = "BOOL", help_heading = help::PROMPTS)]
     ignore_eos: Option<bool>,
-    /// Further fields of every request, like '{"temperature": 0.7}'
-    #[arg(long, value_name = "JSON", value_parser = structure)]
+    /// Extra JSON fields for every request, like '{"temperature": 0.7}'
+    #[arg(long, value_name = "JSON", value_parser = structure, help_heading = help::PROMPTS)]
     extra_body: Option<Value>,
     /// What synthetic prompts are made of: natural or words [default: natural]
-    #[arg(long)]
+    #[arg(long, help_heading = help::PROMPTS)]
     text: Option<String>,
-    /// Classes that run at once, like '[{name: chat, weight: 8, isl: 512}, {name: rag, dataset: rag.jsonl}]'
-    #[arg(long, value_name = "LIST", value_parser = structure)]
+    /// Several weighted workloads to run at once, like '[{name: chat, weight: 8, isl: 512}, {name: rag, dataset:
+    /// rag.jsonl}]'
+    #[arg(long, value_name = "LIST", value_parser = structure, help_heading = help::WORKLOAD)]
     mix: Option<Value>,
-    /// Leave out a dataset's entries with longer prompts
-    #[arg(long, value_name = "N")]
+    /// Skip dataset entries whose prompt has more tokens than this
+    #[arg(long, value_name = "N", help_heading = help::DATASET)]
     max_isl: Option<String>,
-    /// That of a trace's timestamps: s, ms, us or ns [default: ms, or that of a known format]
-    #[arg(long, value_name = "UNIT")]
+    /// The unit of a trace's timestamps: s, ms, us or ns [default: the format's own if it is recognised, or else ms]
+    #[arg(long, value_name = "UNIT", help_heading = help::DATASET)]
     time_unit: Option<String>,
-    /// The tokens that each of a trace's hash_ids stands for [default: 512, or that of a known format]
-    #[arg(long, value_name = "N")]
+    /// Tokens per entry of a trace's hash_ids [default: the format's own if it is recognised, or else 512]
+    #[arg(long, value_name = "N", help_heading = help::DATASET)]
     block_size: Option<String>,
 }
 

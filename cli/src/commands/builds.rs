@@ -32,14 +32,16 @@ struct Venue {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("build", |it| it.required(true)), mut_arg("budget", |it| it.help("The time budget, like 45m [default: 16h]")))]
+#[command(mut_arg("build", |it| it.required(true)))]
+#[command(mut_arg("budget", |it| it.help("How long the session may run, like 45m [default: 16h]")))]
 pub struct Watch {
     #[command(flatten)]
     source: SpecSource,
-    /// The series to add the build to. A new name starts one
+    /// The name of the series, the history of builds that this one joins. A new name starts a new series
     #[arg(long, value_name = "NAME")]
     series: String,
-    /// The build to compare with. The new build's own name starts a new segment [default: the last confirmed level]
+    /// The earlier build to compare with. Give the same ID as --build to start afresh from this build [default: the
+    /// latest build that was a regression, an improvement or a fresh start]
     #[arg(long, value_name = "ID")]
     against: Option<String>,
     #[command(flatten)]
@@ -49,14 +51,16 @@ pub struct Watch {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("build", |it| it.hide(true).conflicts_with("builds")), mut_arg("budget", |it| it.help("The time budget, like 45m [default: 16h]")))]
+#[command(mut_arg("build", |it| it.hide(true).conflicts_with("builds")))]
+#[command(mut_arg("budget", |it| it.help("How long the session may run, like 45m [default: 16h]")))]
 pub struct Bisect {
     #[command(flatten)]
     source: SpecSource,
-    /// From the good build to the bad one: a list like v1,v2,v3, or a git range like v1..main [default: the spec's `builds`]
+    /// The builds to search, from a good one to a bad one: a list like v1,v2,v3, or a git range like v1..main [default:
+    /// the spec's `builds`]
     #[arg(long, value_name = "LIST")]
     builds: Option<String>,
-    /// The repository of that range [default: the spec's `build.source`, or else this folder]
+    /// The git repository that holds the range [default: the spec's `build.source`, or else the current folder]
     #[arg(long, value_name = "DIR", requires = "builds")]
     repo: Option<PathBuf>,
     #[command(flatten)]

@@ -18,13 +18,13 @@ use crate::{options, signals};
 pub struct Check {
     #[command(flatten)]
     source: SpecSource,
-    /// Also read the help and config files of the engine that is installed here
+    /// Also check the flags against the engine that is installed here, by reading its --help and config files
     #[arg(long)]
     probe: bool,
-    /// How long a boot is assumed to take, for saying what the budget buys
+    /// How long one boot of the engine takes, for estimating how many variants fit in the budget
     #[arg(long, default_value_t = Assumed::default().boot, value_name = "TIME")]
     boot_time: Span,
-    /// The same for one round of the workload
+    /// How long one round of the workload takes, for the same estimate
     #[arg(long, default_value_t = Assumed::default().round, value_name = "TIME")]
     round_time: Span,
     #[command(flatten)]

@@ -31,19 +31,21 @@ const LOG_LINES: usize = 20;
 pub struct Ci {
     #[command(flatten)]
     source: SpecSource,
-    /// Tells this check from a pull request's others. Each key has one comment and one status [default: the spec's path, with any --set]
+    /// A name for this check, if a pull request has several. Each name gets its own comment and commit status [default:
+    /// the spec's path, with any --set]
     #[arg(long)]
     key: Option<String>,
-    /// Cancel the session if it has not finished by then, queue included
+    /// Cancel the session if it has not finished after this long, including time in the queue, like 2h [default: no
+    /// limit]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
     /// Also write the report here, as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
-    /// Where people reach the dashboard [default: the server's address]
+    /// The dashboard's address, for links in the comment and the status [default: the server's address]
     #[arg(long, value_name = "URL")]
     details_url: Option<reqwest::Url>,
-    /// Set the commit status and the job summary only
+    /// Post no comment; only set the commit status and the job summary
     #[arg(long)]
     no_comment: bool,
     #[command(flatten)]

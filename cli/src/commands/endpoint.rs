@@ -18,15 +18,17 @@ use crate::files::cannot;
 
 #[derive(clap::Args)]
 pub struct Endpoint {
-    /// Any OpenAI-compatible server, like http://127.0.0.1:8000; repeat it to spread the load
+    /// The address of any OpenAI-compatible engine, like http://127.0.0.1:8000. Repeat it to spread requests over
+    /// several
     #[arg(long, required = true)]
     url: Vec<String>,
-    /// [default: the first that the server lists]
+    /// The model name to send in requests [default: the first that the engine lists]
     #[arg(long)]
     model: Option<String>,
+    /// The engine's API key, if it needs one
     #[arg(long, env = "OPENAI_API_KEY", hide_env_values = true, value_name = "KEY")]
     api_key: Option<String>,
-    /// Requests fail when no stream has brought a token for this long
+    /// Fail the open requests if none of them has received a token for this long
     #[arg(long, visible_alias = "timeout", default_value = "60s", value_name = "TIME")]
     stall: Span,
     /// Write one line of JSON per request to this file

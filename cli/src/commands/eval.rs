@@ -25,27 +25,31 @@ pub struct Eval {
     endpoint: Endpoint,
     #[command(flatten)]
     output: Output,
+    /// What to ask: gsm8k is school maths, custom is your own --dataset, and parity tests whether the engine repeats
+    /// its answers to built-in prompts
     #[arg(long, default_value = "gsm8k", value_parser = ["gsm8k", "custom", "parity"])]
     task: String,
-    /// JSON Lines with `question` and `answer`; for custom, also with `prompt` or `messages` [default: GSM8K's test set, downloaded once]
+    /// The questions, as JSON Lines with `question` and `answer`. For custom, a line may have `prompt` or `messages` in
+    /// place of `question` [default: GSM8K's test set, downloaded once]
     #[arg(long, value_name = "FILE")]
     dataset: Option<PathBuf>,
-    /// Ask only the first N questions
+    /// Ask only the first N questions [default: all]
     #[arg(long, value_name = "N")]
     limit: Option<Count>,
-    /// [default: completions, or chat for custom]
+    /// The API to call [default: completions, or chat for --task custom]
     #[arg(long, value_parser = ["completions", "chat"])]
     api: Option<String>,
-    /// Which score is `accuracy`: number (the default), strict-match or flexible-extract. For custom, how to score a line
-    /// that does not say: exact, number, regex or tool-call
+    /// How answers are scored. For gsm8k: number (the default), strict-match or flexible-extract. For custom, where a
+    /// line names no metric: exact, number, regex or tool-call
     #[arg(long)]
     metric: Option<String>,
-    /// Room for each reply [default: 1024, and up to 16384 while a model reasons]
+    /// The most output tokens per answer [default: 1024, and up to 16384 while a model reasons]
     #[arg(long, value_name = "N")]
     max_tokens: Option<Count>,
+    /// Requests in flight at once
     #[arg(long, default_value = "32", value_name = "N")]
     concurrency: Count,
-    /// The length of the context that parity copies from
+    /// For --task parity, the length in tokens of the text that the model is asked to copy from
     #[arg(long, default_value = "1024", value_name = "N")]
     isl: Count,
 }

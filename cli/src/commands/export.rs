@@ -16,21 +16,22 @@ use crate::render::{self, ExportFormat, Package};
 pub struct Export {
     #[command(flatten)]
     source: ReportSource,
+    /// What to write
     #[arg(long, value_enum, default_value_t)]
     format: ExportFormat,
-    /// A new folder for it and the files that it needs [default: print it]
+    /// Write the export, and any files that it needs, to this new folder [default: print it]
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Run it in this image [default: the session's]
+    /// The container image to run the engine in [default: the image that the session used]
     #[arg(long)]
     image: Option<String>,
-    /// For a command that has {port}
+    /// The port that replaces {port} in the command
     #[arg(long, default_value_t = USUAL_PORT)]
     port: u16,
-    /// For a deployment that spans nodes: the address of each [default: those that it was measured on]
+    /// The address of each node, for a deployment that spans nodes [default: the nodes that it was measured on]
     #[arg(long, value_name = "HOST,HOST", value_delimiter = ',')]
     hosts: Vec<String>,
-    /// For a patch: where the launch file is now [default: where it was read]
+    /// With --format patch, the file to patch, if it has moved [default: the file that the session read]
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
 }

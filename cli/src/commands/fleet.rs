@@ -16,9 +16,9 @@ pub struct Agents {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Give a node no further blocks. Those that it has finish
+    /// Give a node no new work. What is running on it finishes
     Drain { node: String },
-    /// End a node's drain or quarantine
+    /// Give work again to a node that was drained or quarantined
     Resume { node: String },
 }
 
@@ -36,7 +36,8 @@ impl Agents {
 
 #[derive(clap::Args)]
 pub struct Audit {
-    /// A session's or token's id or the start of one, or a node's name [default: all]
+    /// Only entries about this session, token or node. Give an id, its first characters, or a node's name [default:
+    /// all]
     target: Option<String>,
     /// How many entries to show, up to 1,000
     #[arg(long, default_value_t = 50, value_name = "N")]

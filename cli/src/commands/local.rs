@@ -36,7 +36,7 @@ const LAST_DELIVERIES: Duration = Duration::from_secs(40);
 
 #[derive(clap::Args)]
 pub struct Local {
-    /// The dashboard's port on loopback [default: any that is free]
+    /// Serve the dashboard on this port of 127.0.0.1 [default: any free port]
     #[arg(long, value_name = "PORT")]
     dashboard_port: Option<u16>,
     #[command(flatten)]

@@ -14,14 +14,15 @@ const POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Logs {
-    /// A session's id, or the start of it
+    /// A session's id, or its first characters
     id: String,
-    /// One job's number [default: the latest, and with --follow those after it]
+    /// Show one boot's log, by the job number that starts its progress line [default: the latest, and with --follow
+    /// those after it]
     #[arg(long, value_name = "N")]
     job: Option<u32>,
     #[command(flatten)]
     process: Process,
-    /// Go on until the job or the session has finished
+    /// Keep printing until the session has finished, or with --job until that job has
     #[arg(long, short)]
     follow: bool,
     #[command(flatten)]

@@ -21,7 +21,7 @@ const PAGE: u32 = 100;
 pub struct Recipes {
     #[command(subcommand)]
     action: Option<Action>,
-    /// Words, each a part of the model, the architecture, the engine, the hardware or a flag
+    /// Only recipes that match all of these words, in their model, architecture, engine, hardware or flags
     #[arg(long, global = true, allow_hyphen_values = true, value_name = "TEXT", default_value = "")]
     search: String,
     #[command(flatten)]
@@ -32,14 +32,14 @@ pub struct Recipes {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show one recipe's wins, dead ends and launches that cannot boot
+    /// Show one recipe: which changes won, which did not help, and which could not boot
     Show { id: String },
-    /// Write them as JSON
+    /// Write the recipes as JSON
     Export {
-        /// [default: standard output]
+        /// The file to write [default: standard output]
         file: Option<PathBuf>,
     },
-    /// Add those of a file. One that is here already is left as it is
+    /// Add the recipes from a file that `recipes export` wrote. Those that are already here are skipped
     Import { file: PathBuf },
 }
 

@@ -21,6 +21,7 @@ use crate::render::{self, Output, ReportFormat};
 pub struct Report {
     #[command(flatten)]
     source: ReportSource,
+    /// The output format
     #[arg(long, value_enum, default_value = "text", conflicts_with = "json")]
     format: ReportFormat,
     #[command(flatten)]
@@ -39,9 +40,9 @@ impl Report {
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A session's id or the start of it, or the path of a final.json
+    /// The session to compare with: its id or the id's first characters, or the path of its final.json
     a: String,
-    /// The same for the session whose change is shown
+    /// The session whose gain or loss over A is shown, given in the same way
     b: String,
     #[command(flatten)]
     place: Place,
@@ -58,7 +59,7 @@ impl Diff {
 
 #[derive(clap::Args)]
 pub struct ReportSource {
-    /// A session's id or the start of it, or the path of a final.json [default: the latest]
+    /// A session's id or its first characters, or the path of a final.json [default: the latest session]
     id: Option<String>,
     #[command(flatten)]
     place: Place,

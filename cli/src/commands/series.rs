@@ -11,8 +11,9 @@ use crate::render::{self, Output, SeriesFormat};
 
 #[derive(clap::Args)]
 pub struct Series {
-    /// [default: list them all]
+    /// The series to show, as named by `watch --series` [default: list all series]
     name: Option<String>,
+    /// The output format
     #[arg(long, value_enum, default_value_t, requires = "name")]
     format: SeriesFormat,
     #[command(flatten)]

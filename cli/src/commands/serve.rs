@@ -9,8 +9,8 @@ use warmlap_server::{Options, Server, Tls};
 
 use crate::exit::{bad_input, refuse};
 use crate::options::{Advisor, Data, USUAL_MIN_FREE_MIB, Webhooks};
-use crate::signals;
 use crate::telemetry::Telemetry;
+use crate::{help, signals};
 
 /// Long enough for a network's hiccup, and short beside the boots that it protects.
 pub const DEFAULT_LEASE: Span = Span::minutes(2);
@@ -22,28 +22,30 @@ const USUAL_RATE_LIMIT: u32 = 1000;
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The address for REST, gRPC and the dashboard
-    #[arg(long, env = "WARMLAP_LISTEN", default_value = "127.0.0.1:7070", value_name = "ADDR", value_parser = parse_address)]
+    /// The address and port for the dashboard, the REST API and agents
+    #[arg(long, env = "WARMLAP_LISTEN", default_value = "127.0.0.1:7070", value_name = "ADDR")]
+    #[arg(value_parser = parse_address)]
     listen: SocketAddr,
     /// The server's certificate chain, as PEM
-    #[arg(long, env = "WARMLAP_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    #[arg(long, env = "WARMLAP_TLS_CERT", value_name = "FILE", requires = "tls_key", help_heading = help::TLS)]
     tls_cert: Option<PathBuf>,
-    /// Its private key, as PEM
-    #[arg(long, env = "WARMLAP_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    /// The certificate's private key, as PEM
+    #[arg(long, env = "WARMLAP_TLS_KEY", value_name = "FILE", requires = "tls_cert", help_heading = help::TLS)]
     tls_key: Option<PathBuf>,
-    /// Listen beyond loopback without TLS, although tokens and commands then cross the network unencrypted
-    #[arg(long, env = "WARMLAP_ALLOW_PLAINTEXT")]
+    /// Allow a non-loopback --listen without TLS. Tokens and commands then cross the network unencrypted
+    #[arg(long, env = "WARMLAP_ALLOW_PLAINTEXT", help_heading = help::TLS)]
     allow_plaintext: bool,
-    /// How long an agent may be silent before its blocks are tried elsewhere
+    /// How long an agent may be silent before its work is given to another node
     #[arg(long, default_value_t = DEFAULT_LEASE, value_name = "TIME")]
     lease: Span,
-    /// With less disk than this, no new work is taken
+    /// Take no new work while less than this many MiB of disk are free
     #[arg(long, default_value_t = USUAL_MIN_FREE_MIB, value_name = "MIB")]
     min_free_mib: u32,
-    /// The REST requests that each token may send in a second, with bursts of ten times as many; 0 for no limit
+    /// REST requests per second for each token, with bursts of ten times as many; 0 for no limit
     #[arg(long, env = "WARMLAP_RATE_LIMIT", default_value_t = USUAL_RATE_LIMIT, value_name = "N")]
     rate_limit: u32,
-    /// Start although secret.key has changed. Sessions that hold a secret can then no longer be read, and end
+    /// Start even though secret.key in the data folder has changed. Sessions that hold a secret become unreadable, and
+    /// end
     #[arg(long)]
     accept_new_key: bool,
     #[command(flatten)]

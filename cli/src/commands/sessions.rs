@@ -24,7 +24,7 @@ use crate::{follow, signals};
 pub struct Submit {
     #[command(flatten)]
     source: SpecSource,
-    /// Follow the session and print its report. A spec with an `optimiser` is always followed
+    /// Show progress until the session ends, then print its report. Always on for a spec with an `optimiser`
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
@@ -51,9 +51,9 @@ impl Submit {
 
 #[derive(clap::Args)]
 pub struct Rerun {
-    /// A session's id, or the start of it. One of a data folder runs on this machine, as `tune` does
+    /// A session's id, or its first characters. A session from this machine runs here again, as with `tune`
     id: String,
-    /// Follow a server's session and print its report
+    /// On a server, show progress until the new session ends, then print its report
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
@@ -101,9 +101,9 @@ async fn wait(client: &Client, session: &Session, output: &Output, fail_on: &Fai
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// A session's id, or the start of it [default: list the latest]
+    /// A session's id, or its first characters [default: list the latest sessions]
     id: Option<String>,
-    /// Follow the session and print its report
+    /// Show progress until the session ends, then print its report
     #[arg(long, requires = "id")]
     wait: bool,
     #[command(flatten)]
@@ -134,18 +134,20 @@ impl Status {
 
 #[derive(clap::Args)]
 pub struct List {
-    /// queued, running, paused or finished; or, of the finished, failed or cancelled
+    /// Only sessions with this status: queued, running, paused, finished, failed or cancelled. `finished` includes the
+    /// last two
     #[arg(long)]
     status: Option<String>,
-    /// Of finished sessions, like validated_win
+    /// Only finished sessions with this verdict, like validated_win
     #[arg(long)]
     verdict: Option<String>,
+    /// Only sessions with this label
     #[arg(long, value_name = "KEY=VALUE")]
     label: Option<String>,
-    /// The name of the token that submitted them
+    /// Only sessions that were submitted with the token of this name
     #[arg(long, visible_alias = "by", value_name = "NAME")]
     submitted_by: Option<String>,
-    /// A part of the name or of the id
+    /// Only sessions whose name or id contains this text
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
     /// How many to show, the newest first

@@ -16,7 +16,7 @@ use crate::submission::read_resumption;
 
 #[derive(clap::Args)]
 pub struct Steer {
-    /// A session's id, or the start of it
+    /// A session's id, or its first characters
     id: String,
     #[command(flatten)]
     remote: Remote,
@@ -44,10 +44,10 @@ impl Steer {
 pub struct Resume {
     #[command(flatten)]
     session: Steer,
-    /// The new total of the time budget, like 24h
+    /// The new total time budget, including the time already spent, like 24h
     #[arg(long, value_name = "TIME")]
     budget: Option<String>,
-    /// Another new total, like --set budget.boots=120
+    /// Set the total of another budget, like --set budget.boots=120; repeatable
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 }
@@ -66,9 +66,9 @@ impl Resume {
 
 #[derive(clap::Args)]
 pub struct Priority {
-    /// A session's id, or the start of it
+    /// A session's id, or its first characters
     id: String,
-    /// From -100 to 100. A higher one gets the next free agent
+    /// From -100 to 100. The session with the highest priority gets the next free node
     #[arg(allow_negative_numbers = true)]
     priority: i32,
     #[command(flatten)]
@@ -102,9 +102,9 @@ impl Priority {
 
 #[derive(clap::Args)]
 pub struct Delete {
-    /// A finished session's id, or the start of it
+    /// A finished session's id, or its first characters
     id: String,
-    /// Do not ask, even on a terminal
+    /// Delete without asking for confirmation
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]

@@ -23,7 +23,7 @@ pub struct Token {
 
 #[derive(clap::Args)]
 struct Expiry {
-    /// It stops working after this long, like 90d or 1y [default: never]
+    /// The token stops working after this long, like 90d or 1y [default: never]
     #[arg(long, value_name = "TIME")]
     expires_in: Option<Age>,
 }
@@ -38,21 +38,23 @@ impl Expiry {
 enum Action {
     /// Print a new token. It is not shown again
     Create {
-        /// view, submit (which can run any command on the nodes), agent or admin
+        /// What the token may do: view, submit, agent or admin. A submit token can run any command on the nodes
         #[arg(long)]
         role: Role,
-        /// Whose it is. Tokens of one name share their sessions, so one can replace another
+        /// The token's owner. Tokens with the same name share their sessions, so one can replace another
         #[arg(long, default_value = "")]
         name: String,
         #[command(flatten)]
         expiry: Expiry,
     },
-    /// Take a token that was made elsewhere, such as a Kubernetes secret. It replaces an earlier one of this name and role
+    /// Add a token that was made elsewhere, such as a Kubernetes secret. It replaces any with the same name and role
     Import {
-        /// It holds the token
+        /// A file that holds the token
         file: std::path::PathBuf,
+        /// What the token may do: view, submit, agent or admin
         #[arg(long)]
         role: Role,
+        /// The token's owner
         #[arg(long)]
         name: String,
         #[command(flatten)]
@@ -60,9 +62,9 @@ enum Action {
     },
     /// List the tokens that are not revoked, with their last use
     List,
-    /// Stop a token from working, at once, and list what it still has running
+    /// Revoke a token at once, and list its sessions that are still running
     Revoke {
-        /// From `token list`
+        /// The token's id, from `warmlap token list`
         id: String,
     },
 }

@@ -14,7 +14,7 @@ use crate::submission::{SpecSource, Submission};
 pub struct Tune {
     #[command(flatten)]
     source: SpecSource,
-    /// Go on with a session of this machine, with a larger --budget if you like [default: the latest]
+    /// Continue an earlier session on this machine. Add --budget to give it more time [default: the latest session]
     #[arg(long, value_name = "ID", num_args = 0..=1)]
     resume: Option<Option<String>>,
     #[command(flatten)]
@@ -23,7 +23,7 @@ pub struct Tune {
 
 #[derive(clap::Args)]
 pub struct Sweep {
-    /// Concurrency levels, like 1,8,64,1k [default: 1, 2, 4… up to the workload's]
+    /// The concurrency levels to measure, like 1,8,64,1k [default: 1, 2, 4… up to --concurrency]
     #[arg(long, value_name = "LIST")]
     levels: Option<String>,
     #[command(flatten)]

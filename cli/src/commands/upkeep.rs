@@ -41,13 +41,13 @@ impl Backup {
 
 #[derive(clap::Args)]
 pub struct Prune {
-    /// Sessions that finished longer ago than this are deleted, like 90d, 3mo or 1y
+    /// Delete sessions that finished longer ago than this, like 90d, 3mo or 1y
     #[arg(long, value_name = "TIME")]
     older_than: Age,
     /// Only show what would be deleted
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask, even on a terminal
+    /// Delete without asking for confirmation
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]

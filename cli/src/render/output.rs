@@ -7,7 +7,7 @@ use serde::Serialize;
 
 #[derive(clap::Args)]
 pub struct Output {
-    /// Print one JSON document in place of text
+    /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
 }
