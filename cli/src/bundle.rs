@@ -40,8 +40,9 @@ impl Bundle {
         let (path, ignored) =
             (path.canonicalize()?, ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
         let listed = Command::new("git").arg("-C").arg(&path).args(ignored).output();
-        let listed =
-            listed.map_err(|error| io::Error::other(format!("it is a checkout, and git cannot be run: {error}")))?;
+        let listed = listed.map_err(|error| {
+            io::Error::other(format!("it is a git checkout, and git cannot be run: {error}; install git"))
+        })?;
         let names = listed.stdout.split(|byte| *byte == 0).filter(|name| !name.is_empty());
         Self::pack_without(&path, &names.map(|name| path.join(OsStr::from_bytes(name))).collect())
     }

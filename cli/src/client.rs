@@ -81,7 +81,9 @@ impl Client {
         let mut http = crate::http::builder(&server.url)?;
         if let Some(pem) = &server.ca_certificate {
             let roots = reqwest::Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-            http = http.tls_certs_only(roots.ok_or_else(|| bad_input("--ca-cert holds no PEM certificate"))?);
+            http = http.tls_certs_only(roots.ok_or_else(|| {
+                bad_input("--ca-cert holds no PEM certificate; give a file that has a BEGIN CERTIFICATE line")
+            })?);
         }
         Ok(Self { http: http.build()?, url: server.url.clone(), token: server.token.clone() })
     }
@@ -89,7 +91,11 @@ impl Client {
     /// Each part of the path is escaped, since users name some.
     fn request(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
         let mut url = reqwest::Url::parse(&format!("{}/api/v1", self.url))?;
-        url.path_segments_mut().map_err(|()| bad_input(format!("`{}` is not a server's URL", self.url)))?.extend(path);
+        url.path_segments_mut()
+            .map_err(|()| {
+                bad_input(format!("`{}` is not a server's URL; write one like https://head-node:7070", self.url))
+            })?
+            .extend(path);
         Ok(self.http.request(method, url).bearer_auth(&self.token))
     }
 
@@ -132,7 +138,13 @@ impl Client {
         request: impl Fn() -> anyhow::Result<RequestBuilder>,
     ) -> anyhow::Result<T> {
         let response = self.accepted(self.answer(request).await?).await?;
-        response.json().await.with_context(|| format!("{} did not answer as this version of warmlap expects", self.url))
+        response.json().await.with_context(|| {
+            format!(
+                "{} did not answer as this version of warmlap expects; check that it is a warmlap server \
+                 of the same version",
+                self.url
+            )
+        })
     }
 
     /// Nulls in the query are left out.

@@ -40,7 +40,7 @@ pub async fn official_questions() -> anyhow::Result<PathBuf> {
     let download = async {
         let response = crate::http::client(&url)?.get(&url).timeout(Duration::from_secs(60)).send().await?;
         let bytes = response.error_for_status()?.bytes().await?;
-        ensure!(is_official(&bytes), "what came back is another file");
+        ensure!(is_official(&bytes), "the download has the wrong checksum");
         std::fs::create_dir_all(path.parent().context("a cached file has a folder")?)?;
         anyhow::Ok(warmlap_disk::write(&path, bytes, warmlap_disk::Survives::Crash)?)
     };

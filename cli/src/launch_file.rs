@@ -92,7 +92,10 @@ pub fn check_unchanged(patch: &Patch, moved_to: Option<&Path>) -> anyhow::Result
     let Some(file) =
         moved_to.map(Path::to_owned).or_else(|| folders.map(|it| it.join(&patch.file)).find(|it| it.exists()))
     else {
-        render::warn(&format!("{} is not here, so it may have changed; give it with --from to check that", patch.file));
+        render::warn(&format!(
+            "cannot find {}, so the patch may no longer apply; give its path with --from to check",
+            patch.file
+        ));
         return Ok(());
     };
     for (name, digest) in &patch.digests {
@@ -100,7 +103,8 @@ pub fn check_unchanged(patch: &Patch, moved_to: Option<&Path>) -> anyhow::Result
         match read(&path) {
             Ok(text) if Digest::of_bytes(text.as_bytes()) == *digest => {}
             Ok(_) => refuse!(
-                "{} has changed since it was tuned; tune it again, or make the changes that `warmlap report` shows by hand",
+                "{} has changed since it was tuned; tune it again, or make the changes that `warmlap report` \
+                 shows by hand",
                 path.display()
             ),
             Err(error) => refuse!("cannot read {}, which the session was read from: {error}", path.display()),

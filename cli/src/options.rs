@@ -55,7 +55,7 @@ pub async fn open_or_create(dir: &Path) -> anyhow::Result<Store> {
     if is_new {
         let dir = std::path::absolute(dir)?;
         render::warn(&format!(
-            "made a new data folder, {}; if a server runs elsewhere, give its --data-dir",
+            "made a new data folder, {}; if you meant an existing server's folder, name it with --data-dir",
             dir.display()
         ));
     }
@@ -210,8 +210,8 @@ pub struct Node {
     /// until its memory is free
     #[arg(long, default_value = "60s", value_name = "TIME")]
     gpu_release_timeout: Span,
-    /// Pass this environment variable to the engine, even if it is a secret or the engine is in a container. NCCL_*
-    /// matches a prefix; repeatable
+    /// Pass this environment variable to the engine, even if it is a secret or the engine is in a container. A trailing
+    /// * matches any ending, like NCCL_*; repeatable
     #[arg(long, value_name = "NAME")]
     pass_env: Vec<String>,
     /// What runs containers: docker, podman or apptainer [default: whichever has the image]

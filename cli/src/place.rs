@@ -13,7 +13,7 @@ use crate::exit::{bad_input, refuse};
 use crate::options::{Data, Remote};
 use crate::render;
 
-const ELSEWHERE: &str = "give the --data-dir that `tune` had, or set WARMLAP_TOKEN to ask a server";
+const ELSEWHERE: &str = "give the same --data-dir as you gave `tune`, or set WARMLAP_TOKEN to ask a server";
 
 #[derive(clap::Args)]
 pub struct Place {
@@ -26,9 +26,13 @@ pub struct Place {
 /// A flag decides. Without one, it is the server if a token is set.
 pub fn is_server(remote: &Remote, data: &Data) -> Result<bool> {
     match (remote.is_flag(), data.is_flag()) {
-        (true, true) => refuse!("--data-dir and a server's options name two places; give only one"),
+        (true, true) => {
+            refuse!("--data-dir and --server or --token name two places to look in; give only one")
+        }
         (false, false) if remote.has_address() && !remote.has_token() => {
-            render::warn("WARMLAP_SERVER is set and no token is, so this uses the data folder of this machine");
+            render::warn(
+                "WARMLAP_SERVER is set but WARMLAP_TOKEN is not, so this uses the data folder of this machine",
+            );
             Ok(false)
         }
         (false, false) => Ok(remote.has_token()),

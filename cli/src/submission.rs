@@ -86,7 +86,7 @@ impl SpecSource {
     /// What it gives for a session that exists already, where only the budget can change.
     pub fn resumption(&self) -> anyhow::Result<Resumption> {
         if self.spec.is_some() {
-            refuse!("a session keeps its spec when it goes on; give only --budget or --set budget.KEY=VALUE");
+            refuse!("a resumed session keeps its spec; give only --budget or --set budget.KEY=VALUE");
         }
         let mut document = json!({}).into();
         self.apply_overrides(&mut document).map_err(bad_input)?;
@@ -103,7 +103,7 @@ impl SpecSource {
         adjust: impl FnOnce(&mut Document, &Path) -> anyhow::Result<()>,
     ) -> anyhow::Result<Submission> {
         if self.spec.is_none() && self.command.is_empty() && self.from.is_none() {
-            refuse!("give a SPEC, --from FILE, or after `--` the command that starts your server");
+            refuse!("there is no command to run; give a SPEC, --from FILE, or your engine's command after `--`");
         }
         let located = |problem: Problem| match &self.spec {
             Some(path) => fault_in(path)(problem),

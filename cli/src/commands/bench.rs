@@ -21,7 +21,8 @@ use crate::submission::take_traffic;
 use crate::{data_files, help, signals};
 
 const APPROXIMATE: &str = "prompt lengths are approximate, because a request to calibrate them failed";
-const CALIBRATED: &str = "the server does not count tokens as --tokenizer does, so prompt lengths are only calibrated";
+const CALIBRATED: &str = "the engine does not count tokens as --tokenizer does, so prompt lengths are only \
+                          calibrated, not exact; check that it is this model's tokenizer";
 
 #[derive(clap::Args)]
 pub struct Bench {

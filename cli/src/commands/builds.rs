@@ -123,7 +123,7 @@ impl Venue {
         self.local.output.print(&finding, |_| render::report(&report))?;
         saved.iter().for_each(|saved| local::tell_where(&report, saved));
         if !is_judged && report.stop_reason != Some(StopReason::QueueTimeout) {
-            bail!("the build was not judged, and its series is as it was: {}", report.stop_detail.unwrap_or_default());
+            bail!("the build was not judged, so its series is unchanged: {}", report.stop_detail.unwrap_or_default());
         }
         Ok(self.local.fail_on.exit_code(&report))
     }
@@ -165,7 +165,7 @@ impl Watch {
         let latest = builds.into_iter().rev().find_map(|build| build.carried.own).map(|it| it.build);
         let next = latest.filter(|latest| latest != failed).or(self.source.build.clone());
         let instead = match next == self.source.build {
-            true => "a new segment starts".to_owned(),
+            true => "the series starts a new segment from this build, with nothing to compare it with".to_owned(),
             false => format!("this build is compared with {}", next.as_deref().unwrap_or_default()),
         };
         render::warn(&format!("the earlier build {failed} no longer runs, so {instead}"));

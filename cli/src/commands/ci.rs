@@ -130,7 +130,9 @@ impl Ci {
             context.branch = Some(branch);
         }
         if is_outdated {
-            render::warn("the pull request has a later commit, so this run supersedes nothing and posts no comment");
+            render::warn(
+                "the pull request has a later commit, so this run cancels no earlier session and posts no comment",
+            );
         }
         let key = self.key.clone().or_else(|| self.source.shown()).unwrap_or_else(|| submission.spec.name.clone());
         let line = context.line_of_work().map(|line| format!("ci {}", Digest::of(&(line, &key)).short()));

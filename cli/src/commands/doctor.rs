@@ -66,7 +66,9 @@ async fn runtimes() -> Diagnosis {
     for command in [["docker", "info"], ["podman", "info"], ["apptainer", "--version"]] {
         match works(&command).await {
             Some(true) => usable.push(format!("{} works", command[0])),
-            Some(false) => broken.push(format!("`{} info` fails, so start it or join its group", command[0])),
+            Some(false) => {
+                broken.push(format!("`{} info` fails; start its daemon, or add this user to its group", command[0]))
+            }
             None => {}
         }
     }
@@ -106,7 +108,7 @@ fn disk(dir: &Path) -> Diagnosis {
 }
 
 fn open_files() -> Diagnosis {
-    let fix = "for many streams, run `ulimit -n 65536` first";
+    let fix = "for a high concurrency, run `ulimit -n 65536` first";
     match getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) {
         limit if limit >= AMPLE_FILES => (Level::Ok, format!("the limit is {limit}")),
         limit => (Level::Warning, format!("the limit is {limit}, which engines inherit; {fix}")),
@@ -131,14 +133,14 @@ impl Doctor {
 
     async fn server(&self) -> anyhow::Result<Diagnosis> {
         if !self.remote.has_token() {
-            let why = "not asked, since WARMLAP_TOKEN is not set; `warmlap tune` needs no server";
+            let why = "not checked, since WARMLAP_TOKEN is not set; `warmlap tune` needs no server";
             return Ok((Level::Warning, why.to_owned()));
         }
         let client = Client::remote(&self.remote)?;
         let asking = tokio::time::timeout(CALL_TIMEOUT, client.get(&["me"], &serde_json::Value::Null));
         let (Caller { name, role, .. }, url) = (asking.await??, &client.url);
         Ok(match role.allows(Role::Agent) {
-            true => (Level::Ok, format!("{url} takes the token {name}")),
+            true => (Level::Ok, format!("{url} accepts the token {name}")),
             false => {
                 (Level::Failed, format!("{url} answers, but this is a {role} token; create one with --role agent"))
             }

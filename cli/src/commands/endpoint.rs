@@ -50,7 +50,7 @@ impl Endpoint {
         let url = origins[0].url();
         let listed = origins[0].call("/v1/models", None, Duration::from_secs(30)).await;
         let (status, models) =
-            listed.with_context(|| format!("cannot reach {url}; check that the server is running there"))?;
+            listed.with_context(|| format!("cannot reach {url}; check that the engine is running there"))?;
         let model = match (self.model.as_deref().or(models["data"][0]["id"].as_str()), status) {
             (Some(model), _) => model.to_owned(),
             (None, 401 | 403) => refuse!("{url} wants an API key (HTTP {status}); set OPENAI_API_KEY or --api-key"),

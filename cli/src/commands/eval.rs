@@ -59,7 +59,7 @@ impl Eval {
         let api: Api = Document::from(json!(self.api.as_deref().unwrap_or("completions"))).read()?;
         let is_parity = self.task == "parity";
         if is_parity && self.dataset.is_some() {
-            refuse!("parity has its own probes; drop --dataset, or use --task gsm8k or custom");
+            refuse!("--task parity has its own prompts; drop --dataset, or use --task gsm8k or custom");
         }
         // Nothing is uploaded, so only the path is used.
         let dataset =

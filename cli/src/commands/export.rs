@@ -48,7 +48,9 @@ impl Export {
         package.warnings().iter().for_each(|warning| render::warn(warning));
         match &self.out {
             Some(out) => self.write_folder(&package, out).await,
-            None if package.needs_files() => refuse!("it needs files beside it; give a folder for them with --out"),
+            None if package.needs_files() => {
+                refuse!("this export has several files; give a folder for them with --out")
+            }
             None => render::write_exactly(&text),
         }
     }

@@ -68,7 +68,7 @@ impl Local {
         let folders = Folders::open(self.data.tune_dirs()).await?;
         let Some((folder, session)) = folders.find(wanted).await? else {
             refuse!(
-                "no such session is in {}; give the --data-dir that `tune` had; {otherwise}",
+                "no such session is in {}; give the same --data-dir as you gave `tune`; {otherwise}",
                 self.data.dir().display()
             );
         };
@@ -186,10 +186,12 @@ impl Local {
 
 pub fn tell_where(report: &Report, saved: &std::path::Path) {
     let saved = saved.display();
-    render::say(format_args!("\nThe report (final.json, report.html) and each job's log and records are in {saved}"));
+    render::say(format_args!(
+        "\nThe report (final.json, report.html) and each boot's log and per-request records are in {saved}"
+    ));
     if let Some(stop) = report.stop_reason.filter(|stop| stop.is_resumable()) {
-        let more = if stop.is_orderly() { ", given a larger budget" } else { "" };
-        render::say(format_args!("`warmlap tune --resume {}` goes on from here{more}", report.id));
+        let more = if stop.is_orderly() { ", if you add a larger budget" } else { "" };
+        render::say(format_args!("`warmlap tune --resume {}` continues this session{more}", report.id));
     }
 }
 

@@ -105,7 +105,7 @@ impl Recipes {
                 }
             }
             Some(Action::Import { file }) => {
-                let foreign = format!("{} is not a file of `warmlap recipes export`", file.display());
+                let foreign = format!("{} was not written by `warmlap recipes export`", file.display());
                 let recipes = parse(&read_text(file)?).map_err(|error| bad_input(format!("{foreign}: {error}")))?;
                 let (given, mut added) = (recipes.len(), 0);
                 // The oldest first, since the last to arrive counts as the latest.

@@ -80,8 +80,8 @@ impl ReportSource {
             return Ok(file);
         }
         let fix = "give the session's --data-dir, or its server's token";
-        let client =
-            Client::remote(&self.place.remote).context(format!("the upload {digest} is not on this machine; {fix}"))?;
+        let client = Client::remote(&self.place.remote)
+            .context(format!("the session's uploaded file {digest} is not on this machine; {fix}"))?;
         let mut download = client.download(&["blobs", &digest.to_string()]).await?;
         let mut file = tempfile::tempfile()?;
         while let Some(chunk) = download.chunk().await? {
@@ -96,7 +96,9 @@ fn as_file(id: Option<&str>) -> Option<&Path> {
 }
 
 fn parse(json: &str) -> anyhow::Result<SessionReport> {
-    serde_json::from_str(json).context("that is not a warmlap report").map_err(bad_input)
+    serde_json::from_str(json)
+        .context("that is not a warmlap report; give a session's final.json, or its id")
+        .map_err(bad_input)
 }
 
 async fn read(place: &Place, id: Option<&str>) -> anyhow::Result<SessionReport> {
@@ -120,7 +122,7 @@ async fn read(place: &Place, id: Option<&str>) -> anyhow::Result<SessionReport> 
             .items
             .into_iter()
             .next()
-            .ok_or_else(|| bad_input("the server has no sessions yet"))?,
+            .ok_or_else(|| bad_input("the server has no sessions yet; start one with `warmlap submit`"))?,
     };
     sessions.report(&session).await
 }

@@ -37,7 +37,7 @@ impl Series {
             Sessions::Folders(folders) => folders.first().series(name).await?,
         };
         if series.builds.is_empty() {
-            refuse!("no build has been judged in a series {name}; `warmlap series` lists those that there are");
+            refuse!("no build has been judged in a series named {name}; `warmlap series` lists the series");
         }
         self.output.print(&series, |series| self.format.write(series))
     }

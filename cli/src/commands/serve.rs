@@ -66,10 +66,10 @@ impl Serve {
         let tls = tls.transpose().map_err(bad_input)?;
         if !self.listen.ip().is_loopback() && tls.is_none() && !self.allow_plaintext {
             let fix = "give --tls-cert and --tls-key, or --allow-plaintext on a network that you trust";
-            refuse!("{} is not a loopback address; {fix}", self.listen);
+            refuse!("{} is not a loopback address, so tokens would cross the network unencrypted; {fix}", self.listen);
         }
         if self.lease.seconds() < SHORTEST_LEASE_SECONDS {
-            refuse!("--lease must span several heartbeats; give at least {SHORTEST_LEASE_SECONDS}s");
+            refuse!("--lease is too short for agents to report in; give at least {SHORTEST_LEASE_SECONDS}s");
         }
         let webhooks = self.webhooks.all()?;
         // Each agent holds two connections, and the usual soft limit is 1,024.

@@ -88,7 +88,9 @@ impl Priority {
                 let (folder, session) = folders.get(Some(&id)).await?;
                 // A server would not notice the change.
                 let _lock = match folder.data.lock() {
-                    Err(error) if error.is::<InUse>() => refuse!("a server is using that folder; ask it, with a token"),
+                    Err(error) if error.is::<InUse>() => refuse!(
+                        "a server is using that folder; set WARMLAP_TOKEN and drop --data-dir, to ask that server"
+                    ),
                     lock => lock?,
                 };
                 let id = session.id.parse()?;

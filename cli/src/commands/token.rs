@@ -111,8 +111,8 @@ fn listed(tokens: &[warmlap_server::Token]) -> String {
 
 fn left_behind(UnfinishedWork { sessions, interrupted }: &UnfinishedWork) -> String {
     let lists = [
-        ("It submitted these, which go on; `warmlap cancel ID` stops one", sessions),
-        ("Its agents were working for these, whose blocks will be tried elsewhere", interrupted),
+        ("These sessions were submitted with it, and keep running; `warmlap cancel ID` stops one", sessions),
+        ("Its agents were running these sessions, whose unfinished work will move to other nodes", interrupted),
     ];
     let lists = lists.into_iter().filter(|(_, sessions)| !sessions.is_empty());
     lists

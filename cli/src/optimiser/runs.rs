@@ -60,7 +60,10 @@ impl Optimiser {
         if !argv.iter().chain(env.values()).any(|word| word.contains(TASK)) || argv.is_empty() {
             return Err(Problem::at(
                 "command",
-                format!("give the program with {TASK} where it takes its folder, like my-agent --task {TASK}"),
+                format!(
+                    "the command must contain {TASK}, which stands for the optimiser's working folder, like my-agent \
+                     --task {TASK}"
+                ),
             ));
         }
         let tries = Some(tries.unwrap_or(USUAL_TRIES)).filter(|tries| (1..=MOST_TRIES).contains(tries));
@@ -104,7 +107,7 @@ impl Optimiser {
             }
             let leavings = tokio::task::block_in_place(|| folder.leavings())?;
             if leavings.is_empty() {
-                note("     optimiser: it left nothing, so it is done");
+                note("     optimiser: it proposed nothing, so it is not run again");
                 break;
             }
             for leaving in leavings {
@@ -115,7 +118,7 @@ impl Optimiser {
             }
         }
         match earlier.iter().map(|offer| offer.refusal.as_ref()).collect::<Option<Vec<_>>>().as_deref() {
-            Some([.., last]) => bail!("all that it left was refused: {last}"),
+            Some([.., last]) => bail!("everything that it proposed was refused; the last reason: {last}"),
             _ => Ok(()),
         }
     }

@@ -164,7 +164,7 @@ fn a_gpu_whose_memory_does_not_return_is_quarantined() {
     // With this limit the GPU would pass for free, so only the quarantine keeps the next job off it.
     let report = leaky_session(&scratch, "1s").args(["--gpu-idle-mib", "999999"]).run().json(0);
     assert_eq!(report["evidence"]["jobs"][2]["gpus"], json!([1]));
-    assert_mentions(&report["warnings"], "memory did not return on GPU 0");
+    assert_mentions(&report["warnings"], "memory was not freed on GPU 0");
 }
 
 /// For a command with the folder as its `LD_LIBRARY_PATH`.
