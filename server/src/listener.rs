@@ -39,7 +39,7 @@ impl Tls {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)
-            .context("the certificate and the key do not belong together")?;
+            .context("the certificate and the key do not belong together; check --tls-cert and --tls-key")?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(Self(Arc::new(config).into()))
     }

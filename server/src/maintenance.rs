@@ -14,7 +14,10 @@ use crate::store::Store;
 pub async fn backup(data: &DataDir, to: &Path) -> anyhow::Result<()> {
     let (store, to) = (Store::open_existing(data).await?, std::path::absolute(to)?);
     ensure!(!to.exists(), "{} exists; name a new folder", to.display());
-    ensure!(!to.starts_with(std::path::absolute(data.path())?), "a backup must lie outside the data folder");
+    ensure!(
+        !to.starts_with(std::path::absolute(data.path())?),
+        "a backup cannot be inside the data folder; name a folder outside it"
+    );
     let failed = || format!("cannot write a backup to {}", to.display());
     let parent = to.parent().with_context(failed)?;
     std::fs::create_dir_all(parent).with_context(failed)?;

@@ -29,7 +29,7 @@ impl Metrics {
             free_disk: gauge("warmlap.disk.free", "Free space in the data folder").with_unit("By").build(),
             finished: counter("warmlap.sessions.finished", "Sessions that ended, by stop reason"),
             jobs: counter("warmlap.jobs", "Jobs that were reported, by failure class"),
-            losses: counter("warmlap.attempts.lost", "Blocks whose agent went away"),
+            losses: counter("warmlap.attempts.lost", "Units of work that were lost because their agent went away"),
             planning: timer("warmlap.planner.duration", "The time that the planner takes to decide"),
             requests: timer("http.server.request.duration", "The time until a REST answer begins"),
         }

@@ -37,8 +37,8 @@ impl Server {
         // `tune` takes up no earlier session by itself, so a wrong key ends none.
         ensure!(
             options.is_embedded || store.adopt_key(options.accepts_new_key).await?,
-            "{} is not the key that the stored sessions are sealed with; restore the right one from a backup, \
-             or give up the sessions that hold a secret with --accept-new-key",
+            "{} is not the key that the stored sessions are encrypted with; restore the right one from a backup, or \
+             give up the sessions that hold a secret with --accept-new-key",
             data.key().display()
         );
         store.webhooks = options.webhooks.iter().map(Webhook::id).collect();

@@ -63,7 +63,7 @@ pub async fn build(
     }
     match patches.last() {
         Some(last) if changed.is_empty() => {
-            Err(Failure::unloaded(last.name(), "the build came out as it does without it"))
+            Err(Failure::unloaded(last.name(), "the build is identical with and without the patch"))
         }
         Some(_) => on_disk(host, || LoadWatch::start(&changed)).map(Some),
         None => Ok(None),
@@ -142,7 +142,7 @@ impl Builder<'_> {
             inherited: &Default::default(),
         };
         if let Err(error) = folders.remove_as_root(folder, &left).await {
-            tracing::warn!("an old build stays: {error}");
+            tracing::warn!("cannot delete an old build: {error}");
         }
         Ok(true)
     }

@@ -68,7 +68,10 @@ struct Contents<'a> {
 impl LocalContainer {
     pub async fn find(host: &Host, image: &str, pinned: Option<&str>) -> Result<Self, Failure> {
         if host.user.is_some() {
-            return Err(Failure::new(FailureClass::Node, "an agent with --run-as starts no containers"));
+            return Err(Failure::new(
+                FailureClass::Node,
+                "an agent with --run-as starts no containers; use an agent without it, or a command with no image",
+            ));
         }
         let (env, mut answers) = (host.tool_env(), Vec::new());
         for runtime in host.options.containers.runtime.map_or(Runtime::ALL.to_vec(), |chosen| vec![chosen]) {

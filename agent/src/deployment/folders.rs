@@ -49,7 +49,7 @@ impl Folders<'_> {
             (caches::prune(&folder, host.options.most_cache_bytes), host.as_job(|| set.clear(&tunings)))
         });
         if let Err(error) = self.remove_as_root(&folder, &discarded).await {
-            tracing::warn!("an old cache stays: {error}");
+            tracing::warn!("cannot delete an old cache: {error}");
         }
         self.remove_as_root(&folder, &stale).await.map(|()| set)
     }
@@ -61,7 +61,7 @@ impl Folders<'_> {
         let discarded =
             tokio::task::block_in_place(|| caches::prune_models(&folder, self.host.options.most_cache_bytes));
         if let Err(error) = self.remove_as_root(&folder, &discarded).await {
-            tracing::warn!("an old model stays: {error}");
+            tracing::warn!("cannot delete an old model: {error}");
         }
         Ok(set)
     }
@@ -165,8 +165,9 @@ impl Folders<'_> {
         });
         let argv = Vec::from_iter(["sh", "-c", LIST_FILLED, "sh"].into_iter().chain(wanted.keys().map(String::as_str)));
         let filled = local.run_briefly(self.host, &[], &argv).await;
-        let filled =
-            filled.inspect_err(|error| tracing::warn!("an image's folders cannot be listed, so none is kept: {error}"));
+        let filled = filled.inspect_err(|error| {
+            tracing::warn!("cannot list the image's cache folders, so they are not kept between boots: {error}")
+        });
         for (target, source) in wanted {
             if is_forced(&source) || filled.as_ref().is_ok_and(|filled| filled.lines().all(|line| line != target)) {
                 container.mounts.push(format!("{}:{target}", self.create(source)?));

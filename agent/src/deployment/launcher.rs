@@ -115,8 +115,8 @@ impl<'a> Launcher<'a> {
         let set = self.caches.get_or_try_init(|| folders.take_set(launch)).await.map_err(&fault)?;
         let mut caches = folders.variables(set, launch).map_err(&fault)?;
         if let Some(name) = caches.keys().find(|name| launch.env.contains_key(*name)) {
-            let why = "so that no boot reuses another's tuning of its kernels";
-            recorder.warn(format!("{name} names a folder of the agent's while it is measured, {why}"));
+            let why = "so that no boot reuses another's kernel autotuning";
+            recorder.warn(format!("warmlap points {name} at a folder of its own during the session, {why}"));
         }
         caches.extend(folders.module_folders(set, launch).await.map_err(&fault)?);
         let usual_path = container.as_ref().map_or(&inherited, |container| &container.image.env).get("PYTHONPATH");

@@ -41,7 +41,9 @@ impl Folders<'_> {
                 let argv = ["sh", "-c", LIST_MODULES, "sh", &launch.argv[0], place];
                 match local.run_briefly(self.host, &[], &argv).await {
                     Ok(listed) => warmlap_disk::write(&note, &listed, warmlap_disk::Survives::PowerCut)?,
-                    Err(error) => tracing::warn!("an image's {place} cannot be listed, so it is not kept: {error}"),
+                    Err(error) => {
+                        tracing::warn!("cannot list the image's {place}, so it is not kept between boots: {error}")
+                    }
                 }
             }
             let listed = fs::read_to_string(note).unwrap_or_default();

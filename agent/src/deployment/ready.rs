@@ -154,7 +154,7 @@ async fn served_model(replica: &Replica<'_>) -> Result<Option<Value>, Failure> {
         Some((404, _)) if !replica.is_front() => {
             "it has no /v1/models; if it takes no OpenAI requests itself, give it `ready: port` or `ready: started`"
         }
-        Some((404, _)) => "the server has no /v1/models, so it is not OpenAI-compatible",
+        Some((404, _)) => "the engine has no /v1/models, so it is not OpenAI-compatible",
         _ => return Ok(None),
     };
     Err(Failure::new(FailureClass::Request, cause))

@@ -24,7 +24,8 @@ impl Folders<'_> {
             if launch.files.values().any(|own| path.starts_with(files::folder(self.host, own))) {
                 self.copy_shipped(path, Path::new(&folder))?;
             } else {
-                let why = "so that no boot reuses another's tuning; put a finished one under `files`";
+                let why = "so that no boot reuses another's kernel autotuning; to use a finished tuning file, list it \
+                           under `files`";
                 recorder.warn(format!("each boot starts with an empty {name} in place of {}, {why}", path.display()));
             }
             moved.insert(name, format!("{folder}/{file}"));

@@ -109,7 +109,7 @@ fn parse_head(bytes: &[u8]) -> io::Result<Option<(usize, Response)>> {
     let mut headers = [httparse::EMPTY_HEADER; 100];
     let mut head = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(length) = head.parse(bytes).map_err(malformed)? else {
-        return if bytes.len() > LARGEST_HEAD { Err(malformed("its head is too large")) } else { Ok(None) };
+        return if bytes.len() > LARGEST_HEAD { Err(malformed("its headers are too large")) } else { Ok(None) };
     };
     let status = head.code.unwrap_or_default();
     let header = |name: &str| {

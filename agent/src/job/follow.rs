@@ -40,7 +40,7 @@ async fn take_part(
 ) -> Result<(), Failure> {
     let (crew, job) = (hold.crew, standby.job);
     // If the agent is restarted, its files tell how many boots the block may have had.
-    std::fs::write(recorder.path(JobFile::Records), "").map_err(node_fault("write to its spool"))?;
+    std::fs::write(recorder.path(JobFile::Records), "").map_err(node_fault("write to its data folder"))?;
     let loading = hold.build(blueprint.main(), recorder).await?;
     let gpus: Gpus = tokio::select! {
         gpus = hold.take_gpus(blueprint.deployment(), recorder) => gpus?,

@@ -59,7 +59,8 @@ impl<'a> Hold<'a> {
         let named = gpus.named_by(&launch.env).filter(|named| named.len() >= count);
         let mask = MASK_VARIABLES.iter().find(|name| launch.env.contains_key(**name));
         if let Some(mask) = mask.filter(|_| named.is_none() && !gpus.present.is_empty()) {
-            let problem = "does not name enough of the agent's GPUs, so the agent chose them";
+            let problem = "does not name enough of the agent's GPUs, so warmlap chose the GPUs itself; use --gpus to \
+                           limit its choice";
             recorder.warn(format!("{mask} in the command {problem}"));
         }
         if node.gpus.len() < count {
@@ -91,7 +92,7 @@ impl<'a> Hold<'a> {
             reserved.is_empty() && !candidates.is_empty() && !self.assignment.dialect().knows_gpus(deployment);
         if is_uncounted {
             let why = "because the engine's flags do not say how many it uses; set `gpus`";
-            recorder.warn(format!("no GPU is reserved or watched, {why}"));
+            recorder.warn(format!("no GPU is reserved or monitored, {why}"));
         }
         Ok(Gpus { reserved, unreserved: if is_uncounted { candidates } else { Vec::new() } })
     }

@@ -68,7 +68,7 @@ async fn prepare(
     let loading = hold.build(blueprint.main(), recorder).await?;
     let gpus = hold.take_gpus(blueprint.deployment(), recorder).await?;
     if !hold.crew.is_alone() {
-        recorder.enter(Stage::WaitingForGpus)("waiting for the block's other nodes".to_owned());
+        recorder.enter(Stage::WaitingForGpus)("waiting for the deployment's other nodes".to_owned());
     }
     let others = hold.unless_ended(director.await_all(Act::Prepare)).await??;
     drop(recorder.enter(Stage::Boot));
@@ -114,8 +114,9 @@ impl Boot<'_> {
             .patches()
             .last()
             .filter(|_| !is_loaded && !recorder.result.rounds.is_empty());
-        unloaded
-            .map_or(Ok(()), |patch| Err(Failure::unloaded(patch.name(), "the engine opened no file that it changes")))
+        unloaded.map_or(Ok(()), |patch| {
+            Err(Failure::unloaded(patch.name(), "the engine opened no file that the patch changes"))
+        })
     }
 
     async fn boot_and_measure(

@@ -35,8 +35,8 @@ pub struct Server {
 impl Server {
     /// What to do, if this cause of a failed connection is that TLS met a server without it.
     pub fn fix_for(cause: &str) -> Option<&'static str> {
-        let fix =
-            "it does not speak TLS; give it --tls-cert and --tls-key, or write http:// on a network that you trust";
+        let fix = "it does not speak TLS; start `warmlap serve` with --tls-cert and --tls-key, or write http:// on a \
+                   network that you trust";
         cause.contains("InvalidContentType").then_some(fix)
     }
 }
@@ -70,7 +70,9 @@ impl Client {
         }
         let connection = || FleetClient::new(endpoint.connect_lazy()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let bearer = format!("Bearer {}", token.trim());
-        let authorization = bearer.parse().context("the token has characters that no token has")?;
+        let authorization = bearer
+            .parse()
+            .context("the token has invalid characters; copy it again, as `warmlap token create` printed it")?;
         Ok(Self { fleet: connection(), bulk: connection(), authorization, agent: agent.parse()? })
     }
 
@@ -106,7 +108,7 @@ impl Client {
             hasher.update(&chunk.data);
             draft.append(&chunk.data).await?;
         }
-        ensure!(hasher.finish() == *digest, "what arrived has another digest");
+        ensure!(hasher.finish() == *digest, "the download has the wrong checksum");
         Ok(draft.publish(path.to_owned()).await?)
     }
 }

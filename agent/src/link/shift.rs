@@ -35,7 +35,7 @@ impl Shift {
             self.stop.cancelled().await;
             workers.host.stopping.cancel();
             if let Some(timeout) = self.drain_timeout {
-                tracing::info!("draining: running blocks have {} to finish", humantime::format_duration(timeout));
+                tracing::info!("draining: running boots have {} to finish", humantime::format_duration(timeout));
                 drop(tokio::time::timeout(timeout, drain(workers)).await);
             }
         };

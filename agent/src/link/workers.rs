@@ -156,7 +156,7 @@ impl Workers {
         let _in_use = self.uploads.read().await;
         for digest in assignment.jobs.iter().flat_map(|job| job.blobs()) {
             let fetched = cancel.run_until_cancelled(self.fetch(&assign.attempt, digest)).await;
-            fetched.transpose().map_err(|error| format!("cannot fetch {digest}: {error:#}"))?;
+            fetched.transpose().map_err(|error| format!("cannot fetch the uploaded file {digest}: {error:#}"))?;
         }
         let (heartbeat, attempt, logs) = (self.heartbeat.clone(), assign.attempt.clone(), spooled.dir.clone());
         let report =
@@ -202,7 +202,7 @@ impl Workers {
                     Ok(()) => return,
                     Err(refusal) if refusal.code() == Code::OutOfRange => {
                         let why = refusal.message();
-                        tracing::error!("the server cannot take these results, so the block is given up: {why}");
+                        tracing::error!("the server cannot take these results, so they are dropped: {why}");
                         report = BlockReport::abandoned(&report.attempt, u32::MAX);
                     }
                     Err(_) => {}

@@ -42,12 +42,13 @@ impl<'a> Census<'a> {
                 _ if round.concurrency.min(round.requests) < part.replicas => {}
                 Some((before, after)) if after > before => {}
                 Some(_) => {
-                    let cause = "it served nothing in the timed round; check that the front is given all replicas, \
+                    let cause = "it served nothing in the timed round; check that the router is given all replicas, \
                                  and that its policy spreads this workload";
                     return Err(replica.blame(Failure::new(FailureClass::Request, cause)));
                 }
                 None => recorder.warn(format!(
-                    "{} has no counters that warmlap knows, so it is not shown that each of its replicas served",
+                    "{} has no counters that warmlap knows, so warmlap cannot confirm that each of its replicas \
+                     got requests",
                     part.name
                 )),
             }

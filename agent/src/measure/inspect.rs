@@ -36,7 +36,7 @@ impl Inspector<'_> {
         let (inspection, say) = (&self.procedure.inspection, recorder.enter(Stage::Eval));
         let (api, inspected) = (self.rawest_api().await, &mut recorder.result.inspected);
         if inspection.is_audited {
-            say("asking for some timed replies again".to_owned());
+            say("repeating some timed requests, to check their replies".to_owned());
             inspected.audit = self.audit(workload, timed, mixed, api).await;
         }
         if inspection.next_token_passes > 0 {
@@ -51,7 +51,7 @@ impl Inspector<'_> {
         if let Some(further) = &inspection.questions {
             self.ask_further(further, api, &say, &mut inspected.marks).await;
         }
-        say("trying what the baseline can do".to_owned());
+        say("checking features such as tool calls and long prompts".to_owned());
         let pace = timed.measurements.throughput.total_tokens.unwrap_or(f64::MAX);
         let runner = Runner {
             deployment: self.deployment,

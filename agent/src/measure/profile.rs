@@ -62,7 +62,7 @@ pub async fn profiled_round(
 ) -> Result<(), Failure> {
     let Launcher { host, assignment, traces, .. } = servers.site.main;
     if servers.spans_nodes {
-        recorder.warn(format!("the profile is of the processes on {} alone", host.node.name));
+        recorder.warn(format!("the profile covers only the processes on {}", host.node.name));
     }
     let (timeout, settings) = (assignment.timeouts.eval.0, assignment.engine.profiler.clone().unwrap_or_default());
     let progress = progress(recorder, Stage::Profile, workload);
@@ -121,7 +121,9 @@ pub async fn sum_up_traces(host: &Host, folder: &Path, recorder: &mut Recorder) 
         (is_kept, tally) = read.await.map_err(node_fault("read a trace"))?;
         match is_kept {
             Ok(true) => {}
-            Ok(false) => recorder.warn(format!("the trace {name} is summed up, and too large to keep")),
+            Ok(false) => {
+                recorder.warn(format!("the trace {name} is counted in the profile, but its file is too large to keep"))
+            }
             Err(why) => recorder.warn(format!("the trace {name} cannot be read, and is left out of the sums: {why}")),
         }
         names.push(name);

@@ -130,8 +130,10 @@ async fn calibrated_driver(
     };
     let (first, (vocabulary, is_exact)) = await_front(deployment, recorder, calibrate).await?;
     if !is_exact && matches!(counter, Counter::Tokenizer(_)) {
-        recorder
-            .warn("the server does not count tokens as workload.tokenizer does, so prompt lengths are only calibrated");
+        recorder.warn(
+            "the engine does not count tokens as workload.tokenizer does, so prompt lengths are only calibrated, \
+             not exact; check that it is this model's tokenizer",
+        );
     }
     let origins = deployment.fronts().map(|replica| replica.origin.clone()).collect();
     let target = Target { origins, stall: timeouts.stall.0, is_private: *is_private, ..first };

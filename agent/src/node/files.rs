@@ -74,7 +74,7 @@ pub fn unpack(archive: impl io::Read, folder: &Path) -> io::Result<PathBuf> {
         let kind = entry.header().entry_type();
         // Links are refused, so nothing can point out of the folder.
         if !(kind.is_file() || kind.is_dir()) || !entry.unpack_in(folder)? {
-            return Err(io::Error::other(format!("{} is a link or lies outside it", entry.path()?.display())));
+            return Err(io::Error::other(format!("{} is a link or lies outside the archive", entry.path()?.display())));
         }
     }
     let top: Vec<_> = std::fs::read_dir(folder)?.collect::<Result<_, _>>()?;

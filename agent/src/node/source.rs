@@ -47,7 +47,9 @@ pub fn apply_patch(patch: &SourcePatch, package: Option<&str>, folder: &Path) ->
         !parent.is_some_and(|parent| parent.starts_with(&root))
     };
     if let Some(path) = changed.keys().find(leads_out) {
-        return Ok(Err(format!("{path} lies behind a link that leaves the source")));
+        return Ok(Err(format!(
+            "{path} is behind a symbolic link that points outside the source; patch only files inside it"
+        )));
     }
     for (path, file) in changed.into_iter().map(|(path, file)| (folder.join(path), file)) {
         let permissions = path.metadata().ok().map(|old| old.permissions());

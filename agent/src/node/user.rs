@@ -25,7 +25,10 @@ pub struct User {
 impl User {
     /// By name or number, through the C library, so that LDAP and the like are asked too.
     pub fn find(name: &str) -> anyhow::Result<Self> {
-        ensure!(unistd::geteuid().is_root(), "--run-as needs an agent that runs as root");
+        ensure!(
+            unistd::geteuid().is_root(),
+            "--run-as needs an agent that runs as root; start it as root, or drop --run-as"
+        );
         let found = name.parse().map_or_else(|_| Account::from_name(name), |uid: u32| Account::from_uid(uid.into()));
         let Account { name, dir, uid, gid, .. } =
             found.ok().flatten().with_context(|| format!("there is no user {name} for --run-as; create it first"))?;

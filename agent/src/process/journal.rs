@@ -107,7 +107,7 @@ pub fn reap(path: &Path, env: &Env) -> Vec<i32> {
 pub async fn reap_all(journals: PathBuf, env: Env) {
     let reaped = tokio::task::spawn_blocking(move || {
         for entry in std::fs::read_dir(journals).into_iter().flatten().flatten() {
-            tracing::warn!("ending what an earlier run left behind");
+            tracing::warn!("stopping processes that an earlier run of the agent left behind");
             let survivors = reap(&entry.path(), &env);
             if !survivors.is_empty() {
                 tracing::error!("processes {survivors:?} of an earlier run outlive SIGKILL; the node may need a reset");

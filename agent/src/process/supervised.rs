@@ -39,7 +39,7 @@ impl std::fmt::Display for Exit {
             Some((_, Some(code))) => write!(formatter, "exited with status {code}"),
             // The standard library writes "signal: 11 (SIGSEGV)".
             Some((status, None)) => write!(formatter, "was killed by {}", status.to_string().replacen(':', "", 1)),
-            None => formatter.write_str("lost its keeper process"),
+            None => formatter.write_str("lost the warmlap process that supervised it"),
         }
     }
 }
@@ -60,7 +60,7 @@ impl Supervised {
                 let place = exec.folder.as_ref().map(|folder| format!("in {folder}, ")).unwrap_or_default();
                 cannot_run(&exec.argv[0], host, &(place + &error))
             }
-            _ => node_fault("start a process")("the keeper process failed"),
+            _ => node_fault("start a process")("warmlap's supervising process failed"),
         };
         supervised.stop().await;
         Err(failure)

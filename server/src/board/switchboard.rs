@@ -78,7 +78,12 @@ impl LockedBoard<'_> {
 
     /// Takes the place of the agent's earlier stream.
     pub fn connect(&mut self, agent: &str, outbox: Outbox) {
-        self.hang_up(agent, Status::aborted("another agent has connected with the same token and data folder"));
+        self.hang_up(
+            agent,
+            Status::aborted(
+                "another agent has connected with the same token and data folder; give each agent its own --data-dir",
+            ),
+        );
         self.0.streams.insert(agent.to_owned(), outbox);
     }
 

@@ -17,7 +17,8 @@ pub async fn seek(turn: &Turn<'_>) -> anyhow::Result<TurnEnd> {
         return Ok(TurnEnd::Resting);
     }
     let Some(question) = turn.catch_panic(|session| AdvisorQuestion::of(&session.spec, &session.history)).await? else {
-        let stop = StopReason::InternalError.because("the advisor's question failed; the server's log says where");
+        let stop = StopReason::InternalError
+            .because("warmlap could not write its question for the advisor; the server's log has the details");
         return Ok(app.store.stop(&turn.session, &stop).await.map(|()| TurnEnd::Stale)?);
     };
     // An answer may have been stored since this turn read the session, and then the next turn decides.
@@ -31,7 +32,7 @@ pub async fn seek(turn: &Turn<'_>) -> anyhow::Result<TurnEnd> {
 
 async fn consult(app: Arc<App>, id: Uuid, question: AdvisorQuestion) {
     let answer = match &app.options.advisor {
-        None => Err("this server has none; start it with --advisor-url".to_owned()),
+        None => Err("this server has no advisor; start it with --advisor-url".to_owned()),
         Some(advisor) => match tokio::time::timeout(advisor.timeout, advisor.ask(question.request.clone())).await {
             Ok(answer) => answer.map_err(|error| format!("{error:#}")),
             Err(_) => Err(format!("it did not answer within {:?}; raise --advisor-timeout", advisor.timeout)),

@@ -71,7 +71,7 @@ pub async fn lose(app: &App, session: Uuid, loss: &Loss) -> sqlx::Result<()> {
         },
     };
     if is_stored {
-        tracing::warn!(%session, agent = loss.agent, "a block is lost, because {}", loss.why());
+        tracing::warn!(%session, agent = loss.agent, "work on a node is lost, because {}", loss.why());
         app.metrics.losses.add(1, &[]);
         app.board().note_loss(loss);
     }

@@ -23,7 +23,12 @@ pub async fn plan(turn: &mut Turn<'_>, pass: &mut Pass, free_node: Option<String
     let step =
         turn.catch_panic(move |session| plan::plan(&session.spec, &session.history, free_node.as_deref())).await?;
     app.metrics.planning.record(started.elapsed().as_secs_f64(), &[]);
-    let failure = || Step::Stop(StopReason::InternalError.because("the planner failed; the server's log says where"));
+    let failure = || {
+        Step::Stop(
+            StopReason::InternalError
+                .because("the planner failed, which is a bug in warmlap; the server's log has the details"),
+        )
+    };
     let step = pass.decide(&app.board(), &turn.session.view(), step.unwrap_or_else(failure));
     let is_current = match step {
         Step::Wait => true,

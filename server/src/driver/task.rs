@@ -46,7 +46,7 @@ async fn drive(app: Arc<App>, id: Uuid) {
                 }
             }
             Err(error) => {
-                tracing::error!(session = %id, "cannot move the session on, and will try again: {error:#}");
+                tracing::error!(session = %id, "cannot take the session's next step, and will try again: {error:#}");
                 tokio::time::sleep(RETRY).await;
             }
         }

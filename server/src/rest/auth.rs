@@ -55,7 +55,7 @@ pub async fn authorise(app: &App, headers: &HeaderMap, access: Access) -> Result
     let needed = if let Access::Role(role) = access { Some(role) } else { None };
     let (status, cause) = match app.store.authenticate(secret(app, headers)).await? {
         Some(token) if needed.is_none_or(|needed| token.role.allows(needed)) => return Ok(token),
-        Some(token) => (StatusCode::FORBIDDEN, format!("this token's role is {}", token.role)),
+        Some(token) => (StatusCode::FORBIDDEN, format!("this token's role is {}, which may not do this", token.role)),
         None => (StatusCode::UNAUTHORIZED, "the bearer token is missing, unknown, expired or revoked".to_owned()),
     };
     let role = needed.map_or("ROLE".to_owned(), |role| role.to_string());
@@ -77,7 +77,7 @@ pub async fn guard(State((app, access)): State<(Arc<App>, Access)>, mut request:
     if access != Access::Open {
         let token = authorise(&app, request.headers(), access).await?;
         if is_forged(&request) {
-            let detail = "a cookie serves only the dashboard's own requests; send a bearer token";
+            let detail = "the sign-in cookie works only for the dashboard's own requests; send a bearer token";
             return Err(ApiError::new(StatusCode::FORBIDDEN, detail));
         }
         if let Err(wait) = app.rate_limit.admit(&token.id, Instant::now()) {

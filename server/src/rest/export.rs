@@ -42,7 +42,7 @@ pub async fn read(within: InSession, token: Bearer, Query(query): Query<ExportQu
         } else if !package.uploads().is_empty() && !token.role.allows(Role::Submit) {
             return Err(ApiError::new(
                 StatusCode::FORBIDDEN,
-                "it holds the session's uploads; ask with a `submit` token",
+                "this export includes files that were uploaded with the session; ask with a `submit` token",
             ));
         }
         let open = |digest| std::fs::File::open(within.app.data.blob(&digest)).map(|file| (digest, file));

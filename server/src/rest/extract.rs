@@ -59,7 +59,7 @@ impl<S: Sync> FromRequest<S> for DocumentBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        let detail = "a body may have at most 1 MiB; send large files as blobs";
+        let detail = "a body may have at most 1 MiB; POST large files to /api/v1/blobs, and name them by their digest";
         let too_large = |_| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail);
         let bytes = axum::body::to_bytes(request.into_body(), MAX_BYTES).await.map_err(too_large)?;
         Ok(Self(spawn_blocking(move || Document::from_bytes(if bytes.is_empty() { b"{}" } else { &bytes })).await??))

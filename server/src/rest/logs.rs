@@ -41,7 +41,7 @@ pub struct LogQuery {
 }
 
 const TEXT: &str = "text/plain; charset=utf-8";
-const MISSING: &str = "that job has written none yet; the report lists the jobs under evidence.jobs";
+const MISSING: &str = "that job has not written this file yet; the report lists the jobs under evidence.jobs";
 
 type Job = Path<(String, u32)>;
 

@@ -43,7 +43,10 @@ fn operations() -> Vec<Operation> {
     vec![
         route(POST, "/api/v1/sessions", Submit, sessions::submit)
             .named("submit", "Submit a spec")
-            .header("Idempotency-Key", "A repeated key gives the first session, or 409 if the spec differs")
+            .header(
+                "Idempotency-Key",
+                "Makes a retry safe: the same key returns the same session, or 409 if the spec differs",
+            )
             .takes::<SpecFile>()
             .gives::<201, Session>(),
         route(GET, "/api/v1/sessions", View, sessions::list).named("listSessions", "List sessions, the newest first"),
@@ -68,7 +71,7 @@ fn operations() -> Vec<Operation> {
         route(POST, "/api/v1/sessions/{id}/cancel", Submit, sessions::cancel)
             .named("cancel", "Stop a session. It finishes once its engines are down"),
         route(POST, "/api/v1/sessions/{id}/pause", Submit, sessions::pause)
-            .named("pause", "Start no further block. Those that are running finish"),
+            .named("pause", "Pause a session. Boots that are running finish first"),
         route(POST, "/api/v1/sessions/{id}/resume", Submit, sessions::resume)
             .named("resume", "End a pause, change the budget, or go on with a finished session")
             .may_take::<Resumption>(),
@@ -77,7 +80,7 @@ fn operations() -> Vec<Operation> {
             .takes::<PriorityChange>(),
         route(POST, "/api/v1/sessions/{id}/rerun", Submit, sessions::rerun)
             .named("rerun", "Submit a session's spec again, with the budget that it has now")
-            .header("Idempotency-Key", "A repeated key gives the first new session")
+            .header("Idempotency-Key", "Makes a retry safe: the same key returns the same new session")
             .gives::<201, Session>(),
         route(POST, "/api/v1/sessions/{id}/variants", Submit, sessions::add_variant)
             .named("addVariant", "Add a variant to a session that has not ended")
@@ -109,7 +112,7 @@ fn operations() -> Vec<Operation> {
             .gives::<200, BuildSeries>()
             .also_gives(&["text/plain", "text/markdown"]),
         route(GET, "/api/v1/recipes", View, recipes::list)
-            .named("listRecipes", "What finished sessions have taught, the newest first"),
+            .named("listRecipes", "List recipes (what finished sessions learned), the newest first"),
         route(POST, "/api/v1/recipes", Submit, recipes::import)
             .named("importRecipes", "Add recipes")
             .takes::<Cookbook>(),
@@ -124,7 +127,7 @@ fn operations() -> Vec<Operation> {
             .named("download", "An upload")
             .gives_text("application/octet-stream"),
         route(GET, "/api/v1/agents", View, fleet::agents).named("listAgents", "The agents, and what runs on them"),
-        route(POST, "/api/v1/agents/{name}/drain", Admin, fleet::drain).named("drain", "Give a node no further blocks"),
+        route(POST, "/api/v1/agents/{name}/drain", Admin, fleet::drain).named("drain", "Give a node no new work"),
         route(POST, "/api/v1/agents/{name}/resume", Admin, fleet::undrain)
             .named("undrain", "End a node's drain or quarantine"),
         route(GET, "/api/v1/audit", Admin, fleet::audit).named("listAudit", "Who did what, the newest first"),
@@ -155,7 +158,12 @@ pub fn router(app: Arc<App>) -> Router {
         let guard = from_fn_with_state((app.clone(), operation.access), auth::guard);
         router.route(operation.path, operation.handler.route_layer(guard))
     });
-    let wrong_method = async || ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method");
+    let wrong_method = async || {
+        ApiError::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "this route does not take that HTTP method; the Allow header lists those that it takes",
+        )
+    };
     routes
         .route_layer(from_fn_with_state(app.clone(), measure))
         .merge(dashboard::router())

@@ -178,12 +178,18 @@ fn webhooks() -> Value {
         let post = json!({
             "summary": format!("Sent to each `--webhook` when {when}, signed as Standard Webhooks says"),
             "requestBody": {"required": true, "content": {"application/json": {"schema": schema}}},
-            "responses": {"2XX": {"description": "It has arrived. Anything else is tried again for a day"}},
+            "responses": {"2XX": {"description": "The webhook was received. After any other answer, it is sent again \
+                                                  for up to a day"}},
         });
         (kind.to_owned(), json!({"post": post}))
     };
-    let of_series = [BuildResult::Regression, BuildResult::Improvement, BuildResult::Broken]
-        .map(|result| webhook(&format!("series.{result}"), "a series has news", reference::<WatchedBuild>()));
+    let of_series = [BuildResult::Regression, BuildResult::Improvement, BuildResult::Broken].map(|result| {
+        webhook(
+            &format!("series.{result}"),
+            "`watch` finds a build slower, faster or broken",
+            reference::<WatchedBuild>(),
+        )
+    });
     [webhook("session.finished", "a session ends", reference::<Session>())].into_iter().chain(of_series).collect()
 }
 
@@ -202,7 +208,8 @@ pub fn describe(operations: Vec<Operation>) -> Map<String, Value> {
         "info": {
             "title": "warmlap",
             "version": env!("CARGO_PKG_VERSION"),
-            "description": "Later versions add fields and values of enumerations, so a client must accept those that it does not know.",
+            "description": "Later versions add fields and values of enumerations, so a client must accept those that \
+                            it does not know.",
         },
         "webhooks": webhooks(),
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},

@@ -56,7 +56,9 @@ pub(super) async fn parsed(within: &InSession, event: Option<u32>) -> Result<Rep
 async fn json_of(InSession { app, id, session }: &InSession, event: Option<u32>) -> Result<String, ApiError> {
     match app.store.final_report(*id, event).await? {
         Some(json) => Ok(json),
-        None if event.is_some() => Err(ApiError::not_found("the session did not finish at that event")),
+        None if event.is_some() => Err(ApiError::not_found(
+            "the session did not finish at that event; give the id of a `finished` event, or leave out `event`",
+        )),
         None if session.status == Status::Finished => {
             let why = session.stop_detail.as_deref().unwrap_or_default();
             Err(ApiError::new(StatusCode::CONFLICT, format!("the session has no report: {why}")))

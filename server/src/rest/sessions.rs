@@ -120,7 +120,9 @@ pub(super) async fn consult<T: Send + 'static>(
 
 pub async fn job(InSession { app, id, .. }: InSession, Path((_, number)): Path<(String, u32)>) -> Answer<JobDetail> {
     let detail = consult(&app, id, move |session| JobDetail::of(&session.spec, &session.history, number)).await?;
-    detail.map(Json).ok_or_else(|| ApiError::not_found(format!("the session has no job {number}")))
+    detail.map(Json).ok_or_else(|| {
+        ApiError::not_found(format!("the session has no job {number}; its report lists the jobs under evidence.jobs"))
+    })
 }
 
 pub async fn check(State(app): Shared, DocumentBody(document): DocumentBody) -> Answer<Preview> {

@@ -128,7 +128,7 @@ impl Store {
         let query = query.bind(&loss.attempt).bind(&loss.agents[0]);
         let mut rows: Vec<String> = query.fetch_all(&mut *transaction).await?;
         let Some(session) = rows.pop() else { return Ok(false) };
-        let text = format!("a block on {} does not count: {}", loss.node, loss.why());
+        let text = format!("unfinished work on {} does not count: {}", loss.node, loss.why());
         record(&mut transaction, parse_id(&session)?, EventKind::Lost, &text).await?;
         transaction.commit().await.map(|()| true)
     }

@@ -124,7 +124,7 @@ impl Store {
         if let (_, true) = self.session_for(Action::Pause, &mut transaction, id).await? {
             let query = sqlx::query("UPDATE sessions SET is_paused = 1 WHERE id = ?");
             query.bind(id.to_string()).execute(&mut *transaction).await?;
-            let text = format!("by {}; running blocks finish first", by.owner());
+            let text = format!("by {}; running boots finish first", by.owner());
             record(&mut transaction, id, EventKind::Paused, &text).await?;
             audit(&mut transaction, Some(&by.id), "pause", &id.to_string(), "").await?;
         }
@@ -176,8 +176,9 @@ impl Store {
         let Some(mut session) = session.filter(|session| session.stop.is_none()) else { return Ok(()) };
         let take = |answer| question.take(answer, &session.spec, &session.history);
         // Without a stored consultation the session would wait for ever.
-        let (consultation, amendments) = catch_unwind(AssertUnwindSafe(|| take(answer)))
-            .unwrap_or_else(|_| take(Err("warmlap could not read its answer; the server's log says where".to_owned())));
+        let (consultation, amendments) = catch_unwind(AssertUnwindSafe(|| take(answer))).unwrap_or_else(|_| {
+            take(Err("warmlap could not read its answer; the server's log has the details".to_owned()))
+        });
         let (accepted, refused) = (&consultation.accepted, consultation.refused.len());
         let text = match &consultation.error {
             Some(error) => format!("the advisor failed: {error}"),

@@ -72,7 +72,7 @@ impl Store {
             let is_needed = sealed.fetch_optional(&writer).await?.is_some();
             let fix = "restore it from a backup; or, to give those sessions up, write 32 random bytes there \
                        and run `warmlap serve --accept-new-key`";
-            ensure!(!is_needed, "{} is missing, and unfinished sessions are sealed with it; {fix}", key.display());
+            ensure!(!is_needed, "{} is missing, and unfinished sessions are encrypted with it; {fix}", key.display());
         }
         let vault = Vault::open(&key).with_context(|| format!("cannot use {}", key.display()))?;
         let readers = pool(READERS).connect_lazy_with(options.read_only(true));

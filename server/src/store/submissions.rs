@@ -89,7 +89,10 @@ impl Store {
         let has_keys = !Spec::from(stored.clone()).secret_values().is_empty();
         if has_keys && session.owner != by.owner() && by.role != Role::Admin {
             let fix = "ask them or an admin to run it again, or submit the spec with a key of your own";
-            return Err(Refusal::Forbidden(format!("its spec holds a key that {} pasted; {fix}", session.owner)));
+            return Err(Refusal::Forbidden(format!(
+                "the session's spec holds a key that belongs to {}; {fix}",
+                session.owner
+            )));
         }
         if stored.terms.has_optimiser {
             let fix = "its optimiser ran on the submitter's machine; submit the spec again from there";

@@ -51,7 +51,7 @@ impl Store {
         Refusal::unless_possible(lifecycle(&row)?.prospect(Action::Delete, session.summary.kind))?;
         let finished_at: i64 = row.try_get("finished_at")?;
         if finished_at >= cutoff {
-            return Err(Refusal::Conflict("the session has gone on meanwhile".to_owned()));
+            return Err(Refusal::Conflict("the session was resumed in the meantime, so it is kept".to_owned()));
         }
         let query = sqlx::query_scalar(
             "SELECT digest FROM session_blobs AS own WHERE session_id = ?1

@@ -34,7 +34,7 @@ impl Vault {
         }
         let (nonce, mut bytes) = (rand::random::<[u8; NONCE_LEN]>(), json.into_bytes());
         let sealed = self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes);
-        sealed.map_err(|_| sqlx::Error::Encode("the document is too large to seal".into()))?;
+        sealed.map_err(|_| sqlx::Error::Encode("the document is too large to encrypt".into()))?;
         Ok(format!("{SEALED}{}{}", hex::encode(nonce), hex::encode(bytes)))
     }
 
@@ -48,6 +48,6 @@ impl Vault {
         let json = bytes.split_first_chunk_mut().and_then(|(nonce, rest)| {
             self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), rest).ok()
         });
-        from_slice(json.ok_or_else(|| undecodable("it was sealed with another secret.key"))?).map_err(undecodable)
+        from_slice(json.ok_or_else(|| undecodable("it was encrypted with another secret.key"))?).map_err(undecodable)
     }
 }

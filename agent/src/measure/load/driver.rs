@@ -25,8 +25,8 @@ const MOST_KEPT_GAPS: u64 = 2_000_000;
 const MOST_REQUESTS_WITH_GAPS: u64 = 100_000;
 
 const UNKNOWN_MODEL: &str =
-    "the dataset names a `model` that the server may not have; to use the served one, set `extra_body: {model: null}`";
-const NO_CACHED_COUNT: &str = "the server does not say how many tokens were cached; vLLM needs \
+    "the dataset names a `model` that the engine may not have; to use the served one, set `extra_body: {model: null}`";
+const NO_CACHED_COUNT: &str = "the engine does not say how many tokens were cached; vLLM needs \
                                --enable-prompt-tokens-details for that, and SGLang --enable-cache-report";
 
 pub struct Driver {

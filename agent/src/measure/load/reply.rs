@@ -164,7 +164,7 @@ impl<'a> Reply<'a> {
         let is_silent_token = !has_role && !self.has_finish_reason && chunk.usage.is_none_or(has_counted_one);
         let limit = self.max_tokens;
         if self.token_chunks > limit.saturating_mul(10).saturating_add(1000) {
-            self.error = Some(format!("the stream does not end; the server must honour max_tokens of {limit}"));
+            self.error = Some(format!("the stream does not end; the engine must honour max_tokens of {limit}"));
         } else if has_output || is_silent_token && reason.is_empty() && self.token_chunks < limit {
             self.silent_openers += u32::from(!has_output && self.silent_openers == self.token_chunks);
             self.token_chunk(at);
@@ -186,7 +186,7 @@ impl<'a> Reply<'a> {
             self.is_cut_off |= *reason == *b"length" || *reason == *b"max_tokens";
             if self.failed_finish_reasons.iter().any(|failed| reason.starts_with(failed.as_bytes())) {
                 self.error =
-                    Some(format!("the server gave up on the request: {}", error_message(&reason, self.is_private)));
+                    Some(format!("the engine gave up on the request: {}", error_message(&reason, self.is_private)));
             }
         }
     }
@@ -244,10 +244,14 @@ impl<'a> Reply<'a> {
         let surplus = self.token_chunks.saturating_sub(output_tokens.max(1)).min(self.silent_openers);
         self.timing.ttft += self.gaps.drain(..surplus as usize).map(f64::from).sum::<f64>();
         if self.is_load && counts.is_none() {
-            return broken("the stream has no `usage`, and chunks are not tokens; the server must honour stream_options.include_usage".to_owned());
+            return broken(
+                "the stream has no `usage`, so its tokens cannot be counted; the engine must honour \
+                 stream_options.include_usage"
+                    .to_owned(),
+            );
         } else if !self.timing.is_unforced && output_tokens < self.max_tokens {
             let fix =
-                "the server must honour ignore_eos and have room for the whole request, or set `ignore_eos: false`";
+                "the engine must honour ignore_eos and have room for the whole request, or set `ignore_eos: false`";
             return broken(format!("it ended after {output_tokens} of {} tokens; {fix}", self.max_tokens));
         } else if self.is_load && self.token_chunks == 0 {
             return broken("the stream had no chunk with a token".to_owned());

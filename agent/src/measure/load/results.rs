@@ -96,15 +96,18 @@ impl RoundResults {
             && self.cpu_seconds + self.starved_seconds > MOST_BUSY_SHARE * self.seconds
         {
             Some(
-                "the client was the bottleneck: its thread was busy or waiting for a core over 80% of the time, so the server may be faster than these figures",
+                "the client was the bottleneck: its thread was busy or waiting for a core over 80% of the time, so \
+                 the engine may be faster than these figures; give warmlap a free CPU core",
             )
         } else if self.releases.1 * 10 > self.releases.0 {
             Some(
-                "the client was the bottleneck: it sent over a tenth of its requests more than 10 ms late, which counts in their latency",
+                "the client was the bottleneck: it sent over a tenth of its requests more than 10 ms late, which \
+                 counts in their latency",
             )
         } else if self.has_unfilled_streams {
             Some(
-                "the client was the bottleneck: it could not hold or send such large prompts fast enough to have all streams open at once",
+                "the client was the bottleneck: it could not hold or send such large prompts fast enough to have all \
+                 streams open at once",
             )
         } else {
             None

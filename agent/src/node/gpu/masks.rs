@@ -50,7 +50,7 @@ pub fn visible(present: &[Gpu], env: &Env) -> anyhow::Result<Vec<Gpu>> {
 
 /// Like the runtimes, it stops at the first entry that names no GPU.
 fn filter(gpus: &[Gpu], mask: &str) -> anyhow::Result<Vec<Gpu>> {
-    let problem = "the inherited GPU mask names MIG devices, which warmlap cannot watch";
+    let problem = "a *_VISIBLE_DEVICES variable names MIG devices, which warmlap cannot monitor";
     anyhow::ensure!(!mask.contains("MIG-"), "{problem}; give it whole GPUs");
     // NVML may have left a broken GPU out, while ROCm renumbers what each layer lets through.
     let named = |entry: &str| match entry.parse::<u32>() {

@@ -193,7 +193,7 @@ impl GpuPool {
         let look = |gpu: &Gpu| {
             let lock = match taken.contains_key(&gpu.index) {
                 true if are_own => None,
-                true => return Err(format!("GPU {} runs another block", gpu.index)),
+                true => return Err(format!("GPU {} is busy with other warmlap work", gpu.index)),
                 false => Some(self.lock(gpu)?),
             };
             Ok((gpu.clone(), self.idle_level(gpu)?, lock))
@@ -243,8 +243,8 @@ impl GpuPool {
             } else if fell_at.elapsed() >= self.options.release_timeout {
                 let gpus = held.keys().map(u32::to_string).collect::<Vec<_>>().join(", ");
                 self.quarantine.lock().extend(held);
-                let warning = format!("memory did not return on GPU {gpus} after a job");
-                return Some(format!("{warning}, so it is quarantined until it does"));
+                let warning = format!("memory was not freed on GPU {gpus} after the engine stopped");
+                return Some(format!("{warning}, so the GPU is quarantined (not used) until its memory is free"));
             }
             tokio::time::sleep(POLL).await;
         }
@@ -252,7 +252,7 @@ impl GpuPool {
 
     fn excess(&self, gpu: &Gpu, limit: u64) -> Option<String> {
         let Some(Reading { used_mib, .. }) = self.read(gpu) else { return Some("has stopped answering".to_owned()) };
-        (used_mib > limit).then(|| format!("still holds {} after a job", amount(used_mib)))
+        (used_mib > limit).then(|| format!("still holds {} after the engine stopped", amount(used_mib)))
     }
 
     /// Why it is quarantined, as a phrase that follows its name. One whose memory has returned is let back in.
@@ -335,7 +335,7 @@ mod tests {
         gpu.show(&[280, 250, 140]);
         assert!(pool.await_release(&claim).await.unwrap().contains("quarantined"));
         pool.give_back(&claim.gpus);
-        assert_eq!(pool.unavailable()[&0], "still holds 140 GiB after a job");
+        assert_eq!(pool.unavailable()[&0], "still holds 140 GiB after the engine stopped");
         gpu.show(&[0]);
         assert!(pool.unavailable().is_empty());
     }

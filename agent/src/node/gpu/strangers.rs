@@ -52,7 +52,7 @@ impl Watch {
         let (gpu, limit) = (self.gpu, self.idle_mib?);
         let Tenant { pid, .. } =
             tenants.iter().find(|it| self.residents.contains(&it.pid) && it.used_mib > Some(limit))?;
-        Some(format!("process {pid}, which was on GPU {gpu} before the engine, came to hold more than {limit} MiB"))
+        Some(format!("process {pid}, which was on GPU {gpu} before the engine, grew to more than {limit} MiB"))
     }
 
     fn newcomer(&mut self, tenants: &[Tenant], processes: &dyn Processes) -> Option<String> {
@@ -79,7 +79,8 @@ impl Watch {
             Some(format!("process {pid} ({name}), which is not the engine's, used GPU {gpu}"))
         });
         let late = others.iter().find(|(pid, _)| !first.contains(pid) && ours.len() == *ours_at_first);
-        let late = late.map(|(pid, _)| format!("process {pid} came onto GPU {gpu} while the engine started none"));
+        let late = late
+            .map(|(pid, _)| format!("process {pid} came onto GPU {gpu} at a time when the engine started no process"));
         let crowd = (others.len() > ours.len())
             .then(|| format!("GPU {gpu} had {} processes on it, more than the engine has", listed.len()));
         named.or(late).or(crowd)
@@ -121,10 +122,13 @@ mod tests {
             stranger(8, &[(first, ENGINE), (later, ENGINE), (later, ENGINE), (&[], ENGINE)]).unwrap()
         };
         assert_eq!(found(&[11, 50], &[11, 50]), "process 50 (train ), which is not the engine's, used GPU 3");
-        assert_eq!(found(&[511], &[511, 600]), "process 600 came onto GPU 3 while the engine started none");
+        assert_eq!(
+            found(&[511], &[511, 600]),
+            "process 600 came onto GPU 3 at a time when the engine started no process"
+        );
         assert_eq!(found(&[511, 600, 601], &[511, 600, 601]), "GPU 3 had 3 processes on it, more than the engine has");
         let grown = stranger(6, &[(&[7, 511], None), (&[7, 511], None)]).unwrap();
-        assert_eq!(grown, "process 7, which was on GPU 3 before the engine, came to hold more than 6144 MiB");
+        assert_eq!(grown, "process 7, which was on GPU 3 before the engine, grew to more than 6144 MiB");
     }
 
     #[test]
