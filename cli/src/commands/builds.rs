@@ -32,14 +32,16 @@ struct Venue {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("build", |it| it.required(true)), mut_arg("budget", |it| it.help("The time budget, like 45m [default: 16h]")))]
+#[command(mut_arg("build", |it| it.required(true)))]
+#[command(mut_arg("budget", |it| it.help("How long the session may run, like 45m [default: 16h]")))]
 pub struct Watch {
     #[command(flatten)]
     source: SpecSource,
-    /// The series to add the build to. A new name starts one
+    /// The name of the series, the history of builds that this one joins. A new name starts a new series
     #[arg(long, value_name = "NAME")]
     series: String,
-    /// The build to compare with. The new build's own name starts a new segment [default: the last confirmed level]
+    /// The earlier build to compare with. Give the same ID as --build to start afresh from this build [default: the
+    /// latest build that was a regression, an improvement or a fresh start]
     #[arg(long, value_name = "ID")]
     against: Option<String>,
     #[command(flatten)]
@@ -49,14 +51,16 @@ pub struct Watch {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("build", |it| it.hide(true).conflicts_with("builds")), mut_arg("budget", |it| it.help("The time budget, like 45m [default: 16h]")))]
+#[command(mut_arg("build", |it| it.hide(true).conflicts_with("builds")))]
+#[command(mut_arg("budget", |it| it.help("How long the session may run, like 45m [default: 16h]")))]
 pub struct Bisect {
     #[command(flatten)]
     source: SpecSource,
-    /// From the good build to the bad one: a list like v1,v2,v3, or a git range like v1..main [default: the spec's `builds`]
+    /// The builds to search, from a good one to a bad one: a list like v1,v2,v3, or a git range like v1..main [default:
+    /// the spec's `builds`]
     #[arg(long, value_name = "LIST")]
     builds: Option<String>,
-    /// The repository of that range [default: the spec's `build.source`, or else this folder]
+    /// The git repository that holds the range [default: the spec's `build.source`, or else the current folder]
     #[arg(long, value_name = "DIR", requires = "builds")]
     repo: Option<PathBuf>,
     #[command(flatten)]
@@ -119,7 +123,7 @@ impl Venue {
         self.local.output.print(&finding, |_| render::report(&report))?;
         saved.iter().for_each(|saved| local::tell_where(&report, saved));
         if !is_judged && report.stop_reason != Some(StopReason::QueueTimeout) {
-            bail!("the build was not judged, and its series is as it was: {}", report.stop_detail.unwrap_or_default());
+            bail!("the build was not judged, so its series is unchanged: {}", report.stop_detail.unwrap_or_default());
         }
         Ok(self.local.fail_on.exit_code(&report))
     }
@@ -161,7 +165,7 @@ impl Watch {
         let latest = builds.into_iter().rev().find_map(|build| build.carried.own).map(|it| it.build);
         let next = latest.filter(|latest| latest != failed).or(self.source.build.clone());
         let instead = match next == self.source.build {
-            true => "a new segment starts".to_owned(),
+            true => "the series starts a new segment from this build, with nothing to compare it with".to_owned(),
             false => format!("this build is compared with {}", next.as_deref().unwrap_or_default()),
         };
         render::warn(&format!("the earlier build {failed} no longer runs, so {instead}"));

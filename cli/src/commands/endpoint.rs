@@ -18,15 +18,17 @@ use crate::files::cannot;
 
 #[derive(clap::Args)]
 pub struct Endpoint {
-    /// Any OpenAI-compatible server, like http://127.0.0.1:8000; repeat it to spread the load
+    /// The address of any OpenAI-compatible engine, like http://127.0.0.1:8000. Repeat it to spread requests over
+    /// several
     #[arg(long, required = true)]
     url: Vec<String>,
-    /// [default: the first that the server lists]
+    /// The model name to send in requests [default: the first that the engine lists]
     #[arg(long)]
     model: Option<String>,
+    /// The engine's API key, if it needs one
     #[arg(long, env = "OPENAI_API_KEY", hide_env_values = true, value_name = "KEY")]
     api_key: Option<String>,
-    /// Requests fail when no stream has brought a token for this long
+    /// Fail the open requests if none of them has received a token for this long
     #[arg(long, visible_alias = "timeout", default_value = "60s", value_name = "TIME")]
     stall: Span,
     /// Write one line of JSON per request to this file
@@ -48,7 +50,7 @@ impl Endpoint {
         let url = origins[0].url();
         let listed = origins[0].call("/v1/models", None, Duration::from_secs(30)).await;
         let (status, models) =
-            listed.with_context(|| format!("cannot reach {url}; check that the server is running there"))?;
+            listed.with_context(|| format!("cannot reach {url}; check that the engine is running there"))?;
         let model = match (self.model.as_deref().or(models["data"][0]["id"].as_str()), status) {
             (Some(model), _) => model.to_owned(),
             (None, 401 | 403) => refuse!("{url} wants an API key (HTTP {status}); set OPENAI_API_KEY or --api-key"),

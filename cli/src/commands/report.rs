@@ -21,6 +21,7 @@ use crate::render::{self, Output, ReportFormat};
 pub struct Report {
     #[command(flatten)]
     source: ReportSource,
+    /// The output format
     #[arg(long, value_enum, default_value = "text", conflicts_with = "json")]
     format: ReportFormat,
     #[command(flatten)]
@@ -39,9 +40,9 @@ impl Report {
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A session's id or the start of it, or the path of a final.json
+    /// The session to compare with: its id or the id's first characters, or the path of its final.json
     a: String,
-    /// The same for the session whose change is shown
+    /// The session whose gain or loss over A is shown, given in the same way
     b: String,
     #[command(flatten)]
     place: Place,
@@ -58,7 +59,7 @@ impl Diff {
 
 #[derive(clap::Args)]
 pub struct ReportSource {
-    /// A session's id or the start of it, or the path of a final.json [default: the latest]
+    /// A session's id or its first characters, or the path of a final.json [default: the latest session]
     id: Option<String>,
     #[command(flatten)]
     place: Place,
@@ -79,8 +80,8 @@ impl ReportSource {
             return Ok(file);
         }
         let fix = "give the session's --data-dir, or its server's token";
-        let client =
-            Client::remote(&self.place.remote).context(format!("the upload {digest} is not on this machine; {fix}"))?;
+        let client = Client::remote(&self.place.remote)
+            .context(format!("the session's uploaded file {digest} is not on this machine; {fix}"))?;
         let mut download = client.download(&["blobs", &digest.to_string()]).await?;
         let mut file = tempfile::tempfile()?;
         while let Some(chunk) = download.chunk().await? {
@@ -95,7 +96,9 @@ fn as_file(id: Option<&str>) -> Option<&Path> {
 }
 
 fn parse(json: &str) -> anyhow::Result<SessionReport> {
-    serde_json::from_str(json).context("that is not a warmlap report").map_err(bad_input)
+    serde_json::from_str(json)
+        .context("that is not a warmlap report; give a session's final.json, or its id")
+        .map_err(bad_input)
 }
 
 async fn read(place: &Place, id: Option<&str>) -> anyhow::Result<SessionReport> {
@@ -119,7 +122,7 @@ async fn read(place: &Place, id: Option<&str>) -> anyhow::Result<SessionReport> 
             .items
             .into_iter()
             .next()
-            .ok_or_else(|| bad_input("the server has no sessions yet"))?,
+            .ok_or_else(|| bad_input("the server has no sessions yet; start one with `warmlap submit`"))?,
     };
     sessions.report(&session).await
 }

@@ -11,8 +11,9 @@ use crate::render::{self, Output, SeriesFormat};
 
 #[derive(clap::Args)]
 pub struct Series {
-    /// [default: list them all]
+    /// The series to show, as named by `watch --series` [default: list all series]
     name: Option<String>,
+    /// The output format
     #[arg(long, value_enum, default_value_t, requires = "name")]
     format: SeriesFormat,
     #[command(flatten)]
@@ -36,7 +37,7 @@ impl Series {
             Sessions::Folders(folders) => folders.first().series(name).await?,
         };
         if series.builds.is_empty() {
-            refuse!("no build has been judged in a series {name}; `warmlap series` lists those that there are");
+            refuse!("no build has been judged in a series named {name}; `warmlap series` lists the series");
         }
         self.output.print(&series, |series| self.format.write(series))
     }

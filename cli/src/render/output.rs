@@ -8,7 +8,7 @@ use warmlap_core::report::Report;
 
 #[derive(clap::Args)]
 pub struct Output {
-    /// Print one JSON document in place of text
+    /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
 }
