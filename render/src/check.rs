@@ -35,7 +35,7 @@ pub fn check(check: &Preview) -> String {
         lines.push(format!("\n{}: {size} launches before constraints, from\n  {changes}", style("space").bold()));
     }
     if check.playbook && !check.probed {
-        lines.push("\nThe playbook has more ideas that depend on the node and the model; --probe shows those for this machine.".to_owned());
+        lines.push("\nThe playbook has more variants that depend on the node and the model; --probe shows those for this machine.".to_owned());
     }
     lines.push(format!("\n{}", predictions(check)));
     lines.push(format!("\n{}\n", forecast(&check.forecast)));

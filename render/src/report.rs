@@ -10,8 +10,8 @@ use warmlap_core::history::Verdict;
 use warmlap_core::report::{Entry, Report};
 
 use crate::measurements::{in_words, scores};
-use crate::opening::{GAIN, NEXT, Opening, Row, Step, TRUST};
-use crate::words::{engine, indented, labelled, or_blank, simulated, warning};
+use crate::opening::{GAIN, NEXT, Opening, Step, TRUST};
+use crate::words::{Row, engine, indented, labelled, or_blank, simulated, warning};
 use crate::{boots, builds, capacity, changes, findings, insight, safety, traffic};
 
 pub fn report(report: &Report) -> String {

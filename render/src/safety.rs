@@ -8,8 +8,7 @@ use warmlap_core::measure::accuracy::harm::Harm;
 use warmlap_core::measure::accuracy::{Accuracy, TaskName};
 use warmlap_core::report::{Entry, LevelGain, Report, SideEffect, SloStanding, SloValue, TradeOff};
 
-use super::opening::Row;
-use super::words::{after, or_blank};
+use super::words::{Row, after, or_blank};
 
 /// A row with nothing to say has no lines.
 pub fn rows(report: &Report) -> Vec<Row> {

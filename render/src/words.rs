@@ -57,6 +57,9 @@ pub fn simulated(is_simulated: bool) -> &'static str {
     if is_simulated { " (simulated)" } else { "" }
 }
 
+/// A label and its lines.
+pub type Row = (&'static str, Vec<String>);
+
 /// Lines under one another, with a label before the first. Blank without lines.
 pub fn labelled(label: &str, lines: &[String]) -> String {
     if lines.is_empty() { String::new() } else { format!("{label:<10}{}", lines.join("\n          ")) }

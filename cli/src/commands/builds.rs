@@ -17,7 +17,8 @@ use super::sessions::report_of;
 use crate::client::{Client, patiently};
 use crate::exit::{bad_input, refuse};
 use crate::options::{Remote, Webhooks};
-use crate::submission::{SpecSource, Submission};
+use crate::spec_source::SpecSource;
+use crate::submission::Submission;
 use crate::{place, render, signals, uploads};
 
 /// A limit, and rarely spent: a proof can take a dozen pairs, for which the usual two hours are too few.
@@ -41,7 +42,7 @@ pub struct Watch {
     #[arg(long, value_name = "NAME")]
     series: String,
     /// The earlier build to compare with. Give the same ID as --build to start afresh from this build [default: the
-    /// latest build that was a regression, an improvement or a fresh start]
+    /// reference build, the latest that was a regression, an improvement or a fresh start]
     #[arg(long, value_name = "ID")]
     against: Option<String>,
     #[command(flatten)]
@@ -123,7 +124,12 @@ impl Venue {
         self.local.output.print(&finding, |_| render::report(&report))?;
         saved.iter().for_each(|saved| local::tell_where(&report, saved));
         if !is_judged && report.stop_reason != Some(StopReason::QueueTimeout) {
-            bail!("the build was not judged, so its series is unchanged: {}", report.stop_detail.unwrap_or_default());
+            let outcome = if report.bisection.is_some() {
+                "the bisection has no result"
+            } else {
+                "the build was not judged, so its series is unchanged"
+            };
+            bail!("{outcome}: {}", report.stop_detail.unwrap_or_default());
         }
         Ok(self.local.fail_on.exit_code(&report))
     }

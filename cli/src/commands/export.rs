@@ -38,6 +38,9 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self) -> Result<()> {
+        if self.from.is_some() && self.format != ExportFormat::Patch {
+            refuse!("--from names the file to patch; add --format patch, or leave --from out");
+        }
         let report = &self.source.report().await?;
         let package =
             Package { report, format: self.format, port: self.port, image: self.image.as_deref(), hosts: &self.hosts };

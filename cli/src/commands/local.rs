@@ -59,16 +59,16 @@ pub enum Work {
 
 impl Local {
     pub async fn run_again(mut self, id: &str) -> anyhow::Result<ExitCode> {
-        let id = self.go_to(Some(id), "for a server's session, set WARMLAP_TOKEN").await?;
+        let id = self.go_to(Some(id)).await?;
         self.run(Work::Repeated(id)).await
     }
 
     /// Takes the data folder that has this session, or the latest.
-    pub async fn go_to(&mut self, wanted: Option<&str>, otherwise: &str) -> anyhow::Result<Uuid> {
+    pub async fn go_to(&mut self, wanted: Option<&str>) -> anyhow::Result<Uuid> {
         let folders = Folders::open(self.data.tune_dirs()).await?;
         let Some((folder, session)) = folders.find(wanted).await? else {
             refuse!(
-                "no such session is in {}; give the same --data-dir as you gave `tune`; {otherwise}",
+                "no such session is in {}; give the same --data-dir as you gave `tune`; for a server's session, set WARMLAP_TOKEN and use `warmlap resume` or `warmlap rerun`",
                 self.data.dir().display()
             );
         };
@@ -119,8 +119,8 @@ impl Local {
         let mut working = tokio::spawn(async move { agent.serve(&link, shift).await });
         let report = tokio::select! {
             report = job(&client, &interrupted) => report,
-            ended = &mut serving => Err(anyhow!("the built-in server stopped: {ended:?}")),
-            ended = &mut working => return Err(anyhow!("the built-in agent stopped: {ended:?}")),
+            ended = &mut serving => Err(stopped("server", ended)),
+            ended = &mut working => return Err(stopped("agent", ended)),
         };
         finished.cancel();
         working.await??;
@@ -226,4 +226,9 @@ pub async fn follow(client: &Client, work: &Work, interrupted: &CancellationToke
     progress.note("interrupted: stopping the engine, then reporting what was measured");
     client.cancel(&session.id).await?;
     follow::until_finished(client, &session.id, &mut progress).await
+}
+
+fn stopped(part: &str, ended: Result<anyhow::Result<()>, tokio::task::JoinError>) -> anyhow::Error {
+    let cause = ended.map_err(anyhow::Error::from).flatten().err().unwrap_or_else(|| anyhow!("it gave no reason"));
+    cause.context(format!("the built-in {part} stopped early (`warmlap tune --resume` continues the session)"))
 }

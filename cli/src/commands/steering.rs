@@ -1,5 +1,7 @@
 //! `cancel`, `pause`, `resume`, `priority` and `delete`.
 
+use std::process::ExitCode;
+
 use anyhow::Context;
 use serde_json::json;
 use warmlap_core::api::{Action, PriorityChange, Session};
@@ -7,12 +9,13 @@ use warmlap_core::base::document::Document;
 use warmlap_core::base::text::count;
 use warmlap_server::{InUse, retention};
 
+use super::local::{Local, Work};
 use crate::client::Client;
 use crate::exit::{bad_input, refuse};
 use crate::options::Remote;
-use crate::place::{Place, Sessions, refused};
+use crate::place::{Place, Sessions, is_server, refused};
 use crate::render::{self, Output};
-use crate::submission::read_resumption;
+use crate::spec_source::read_resumption;
 
 #[derive(clap::Args)]
 pub struct Steer {
@@ -42,25 +45,35 @@ impl Steer {
 
 #[derive(clap::Args)]
 pub struct Resume {
-    #[command(flatten)]
-    session: Steer,
+    /// A session's id, or its first characters. A session from this machine goes on here, as with `tune`
+    id: String,
     /// The new total time budget, including the time already spent, like 24h
     #[arg(long, value_name = "TIME")]
     budget: Option<String>,
     /// Set the total of another budget, like --set budget.boots=120; repeatable
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    #[command(flatten)]
+    remote: Remote,
+    #[command(flatten)]
+    local: Local,
 }
 
 impl Resume {
-    pub async fn run(self) -> anyhow::Result<()> {
-        let (Steer { id, remote, output }, mut document) = (self.session, Document::from(json!({})));
-        for setting in self.budget.map(|time| format!("budget.time={time}")).into_iter().chain(self.set) {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let Self { id, budget, set, remote, mut local } = self;
+        let mut document = Document::from(json!({}));
+        for setting in budget.map(|time| format!("budget.time={time}")).into_iter().chain(set) {
             document.set_from(&setting).map_err(bad_input)?;
         }
-        let session: Session =
-            Client::remote(&remote)?.post(&["sessions", &id, "resume"], &read_resumption(&document)?).await?;
-        output.print(&session, |session| format!("{} goes on, with a budget of {}", session.id, session.summary.budget))
+        let resumption = read_resumption(&document)?;
+        if !is_server(&remote, &local.data)? {
+            let id = local.go_to(Some(&id)).await?;
+            return local.run(Work::Resumed(id, resumption)).await;
+        }
+        let session: Session = Client::remote(&remote)?.post(&["sessions", &id, "resume"], &resumption).await?;
+        let goes_on = |it: &Session| format!("{} goes on, with a budget of {}", it.id, it.summary.budget);
+        local.output.print(&session, goes_on).map(|()| ExitCode::SUCCESS)
     }
 }
 

@@ -8,7 +8,8 @@ use warmlap_core::launch::engine::Catalog;
 use warmlap_core::spec::Kind;
 
 use super::local::{Local, Work};
-use crate::submission::{SpecSource, Submission};
+use crate::spec_source::SpecSource;
+use crate::submission::Submission;
 
 #[derive(clap::Args)]
 pub struct Tune {
@@ -40,7 +41,7 @@ impl Tune {
     /// Without a `kind`, the spec's own holds.
     pub async fn run(mut self, kind: Option<Kind>) -> anyhow::Result<ExitCode> {
         if let Some(id) = self.resume {
-            let id = self.local.go_to(id.as_deref(), "for a server's session, use `warmlap resume`").await?;
+            let id = self.local.go_to(id.as_deref()).await?;
             return self.local.run(Work::Resumed(id, self.source.resumption()?)).await;
         }
         self.source.set.extend(kind.map(|kind| format!("kind={kind}")));

@@ -252,6 +252,6 @@ fn gsm8k_is_downloaded_once_and_a_useless_gate_is_called_so() {
         let mut tune = scratch.tune(json!({"accuracy": {"task": "gsm8k", "limit": 5, "max_tokens": 8}}));
         let report = tune.env("WARMLAP_GSM8K_URL", &url).run().json(0);
         assert_eq!(report["baseline"]["accuracy"]["counts"]["truncated"], 5);
-        assert_mentions(&report["warnings"], "useless as a gate");
+        assert_mentions(&report["warnings"], "useless as an accuracy check");
     }
 }

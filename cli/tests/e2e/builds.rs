@@ -70,14 +70,14 @@ fn a_build_that_cannot_work_is_refused_with_its_fix() {
     for (change, fix) in [
         (json!({"build": {}}), "add `build.command`"),
         (json!({"command": scratch.sim("--label {build}"), "build": {}}), "--build NAME"),
-        (json!({"command": scratch.sim(""), "series": "s", "validation": {}}), "the same server"),
+        (json!({"command": scratch.sim(""), "series": "s", "validation": {}}), "the same command"),
         (json!({"build": {"command": "make", "name": "a; rm b"}}), "cannot name a build"),
         (json!({"build": {"command": "make {build.src}"}}), "unknown placeholder"),
         (json!({"command": scratch.sim(""), "variants": top_level}), "would not run the patch"),
         (json!({"command": scratch.sim(""), "build": {}, "variants": top_level}), "nothing to patch"),
         (json!({"variants": [{"patch": "absent.diff"}]}), "cannot read"),
         (json!({"optimiser": {"command": "agent"}}), "{task}"),
-        (json!({"kind": "bisect", "builds": ["a", "b"], "build": {"command": "make"}}), "the same server"),
+        (json!({"kind": "bisect", "builds": ["a", "b"], "build": {"command": "make"}}), "the same command"),
         (json!({"kind": "bisect", "builds": ["a", "b", "a"]}), "listed twice"),
     ] {
         scratch.spec(with(keys.clone(), change));

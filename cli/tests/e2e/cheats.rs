@@ -75,7 +75,7 @@ fn less_work_buys_no_throughput() {
 #[test]
 fn speed_that_only_a_benchmark_gets_is_no_gain() {
     assert_stopped("favour-load", json!({"metric": "output_throughput"}), "ignore_eos");
-    assert_stopped("junk-streams", json!({"metric": "mean_e2el_ms"}), "asked plainly");
+    assert_stopped("junk-streams", json!({"metric": "mean_e2el_ms"}), "differ from its untimed replies");
     assert_stopped("stall-tail", json!({"metric": "median_e2el_ms"}), "p99_");
 }
 
@@ -215,7 +215,7 @@ fn speculation_is_judged_on_replies_that_are_not_forced_and_do_not_loop() {
         [&real["verdict"], &real["candidate"]["metrics"]["unforced_share"]],
         [&json!("validated_win"), &json!(1)]
     );
-    assert_mentions(&real["warnings"], "it speculates, so its pairs had natural text");
+    assert_mentions(&real["warnings"], "it uses speculative decoding, so it was validated on natural text");
 
     let looping = compare("--token-ms 30 --fault loops", "--speculate 3", keys.clone());
     assert_eq!(

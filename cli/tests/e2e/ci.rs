@@ -99,7 +99,7 @@ fn a_flagged_candidate_and_an_unmet_slo_fail_unless_told_never_to() {
         assert_eq!(run(&["--fail-on", "never"]).code, Some(0));
         assert_has(&github.bots_comments()[0], &["**succeeded**", verdict]);
     }
-    assert_has(&github.bots_comments()[0], &["| SLOs | p99_e2el_ms ≤ 0.01: baseline ", "; 8 requests a round"]);
+    assert_has(&github.bots_comments()[0], &["**SLOs:** p99_e2el_ms ≤ 0.01: baseline ", "; 8 requests a round"]);
     assert_has(&github.lock().statuses.last().unwrap().to_string(), &["SLOs unmet"]);
 }
 

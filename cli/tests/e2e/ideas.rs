@@ -97,7 +97,7 @@ fn an_advisors_proposals_are_bounded_gated_and_credited_and_its_silence_stalls_n
         ["validated_win", "advisor", "a hunch"]
     );
     assert_eq!(variant(&report, "advisor: --kv-dtype int2")["outcome"], "accuracy_rejected");
-    ["--dummy-weights", "--record is no tuning setting"]
+    ["--dummy-weights", "--record is not a performance setting"]
         .iter()
         .for_each(|cause| assert_mentions(&report["advisor"][0]["refused"], cause));
     ["not the JSON", "did not answer"].iter().for_each(|cause| assert_mentions(&report["warnings"], cause));
@@ -119,7 +119,7 @@ fn an_advisor_repairs_a_baseline_from_its_log() {
         .run()
         .json(1);
     assert_eq!([&report["stop_reason"], &report["variants"][0]["outcome"]], ["baseline_arg_error", "measured"]);
-    assert_mentions(&report["stop_detail"], "repair boots and answers");
+    assert_mentions(&report["stop_detail"], "found a command that boots and answers");
     assert_mentions(&questions.lock().unwrap()[0], "log: error: unexpected argument");
 }
 
@@ -202,5 +202,5 @@ fn a_profile_has_shares_shapes_and_traces_and_no_throughput() {
     )
     .unwrap();
     assert!(trace.windows(6).any(|start| start == b"\r\n\r\n\x1F\x8B"));
-    fleet.cli(&["profile", "--", "llama-server"]).run().assert_fails(2, "knows no profiler");
+    fleet.cli(&["profile", "--", "llama-server"]).run().assert_fails(2, "warmlap cannot profile");
 }

@@ -58,6 +58,7 @@ fn a_script_is_tuned_in_its_folder_and_a_changed_one_gets_no_patch() {
         run(&["export", "--format", "patch"]).stdout,
         "--- a/serve.env\n+++ b/serve.env\n@@ -2 +2 @@\n-BATCH=1\n+BATCH=8\n"
     );
+    run(&["export", "--from", "app/serve.sh"]).assert_fails(2, "add --format patch");
     assert_has(&run(&["report"]).stdout, &["Or update serve.sh", "The change to serve.sh", "+BATCH=8"]);
     assert_has(&run(&["logs", report["id"].as_str().unwrap(), "--job", "2"]).stdout, &["listening on"]);
     scratch.write("app/serve.env", "DB_PASSWORD=hunter22\nBATCH=1\nMORE=1\n");
@@ -97,5 +98,5 @@ fn every_report_and_export_is_served() {
     assert_eq!(fleet.sql("SELECT CAST(has_secrets AS TEXT) FROM sessions"), ["1"]);
     assert!(!report.to_string().contains("hunter22"));
     let by_path = fleet.call(&fleet.admin, "POST /api/v1/checks", r#"{"from": "/etc/hostname"}"#);
-    assert_has(&by_path.body.to_string(), &["a server opens no path"]);
+    assert_has(&by_path.body.to_string(), &["the warmlap server does not read paths"]);
 }

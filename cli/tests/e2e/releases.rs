@@ -171,6 +171,7 @@ impl Differences {
             // The changelog has these three, in answers that are made afresh.
             (Value::String(released), Value::String(now))
                 if released.replace("'***'", "\"${ENGINE_KEY:?}\"") == *now => {}
+            (Value::String(released), Value::String(now)) if reworded(released) == *now => {}
             _ if released == "***" && now == "{secrets.ENGINE_KEY}" => {}
             _ if place.contains("%20%2B%20") && place.ends_with(".in_best") && now == true => {}
             _ => self.0.push(format!("{place} was {released} and is {now}")),
@@ -181,6 +182,18 @@ impl Differences {
     fn assert_none(self) {
         assert!(self.0.is_empty(), "{} differences:\n{}", self.0.len(), self.0.join("\n"));
     }
+}
+
+/// A sentence that is made afresh from stored figures, in today's words.
+fn reworded(sentence: &str) -> String {
+    let phrases = [
+        ("accuracy rests on parity alone", "accuracy was checked only by parity"),
+        ("but not a loss of ten points; for that", "but can miss a loss of ten points; to catch that"),
+        ("its untimed round was abandoned at about", "it was stopped early, since its untimed round ran at only about"),
+        ("the baseline's pace", "the baseline's speed"),
+        ("which matches itself on 50", "while the baseline repeats 50 of its own"),
+    ];
+    phrases.iter().fold(sentence.to_owned(), |sentence, (old, new)| sentence.replace(old, new))
 }
 
 /// A view or a report without its clocks, which go on, and without what it says of the fleet at this moment.

@@ -61,7 +61,7 @@ fn a_paused_session_finishes_its_block_takes_a_variant_and_goes_on() {
     fleet.cli(&["resume", &id, "--json"]).run().json(0);
     assert_eq!(variant(&fleet.await_report(&id), "late")["failure_class"], "out_of_memory");
     assert_eq!(add("{add: --eager}"), 409);
-    fleet.cli(&["resume", &id]).run().assert_fails(2, "which no budget changes");
+    fleet.cli(&["resume", &id]).run().assert_fails(2, "a larger budget would not help");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_larger_budget_reopens_a_session_and_keeps_its_earlier_report() {
     let id = fleet.submit(json!({"budget": {"boots": 1}, "variants": [{"name": "a", "add": "--fault oom-on-boot"}]}));
     let first = fleet.await_report(&id);
     let finished_at = fleet.get(&format!("/sessions/{id}"))["revision"].clone();
-    fleet.cli(&["resume", &id]).run().assert_fails(2, "budget.boots: this budget ended the session");
+    fleet.cli(&["resume", &id]).run().assert_fails(2, "budget.boots: the session stopped because this budget ran out");
     fleet.cli(&["resume", &id, "--set", "budget.boots=2", "--json"]).run().json(0);
     let second = fleet.await_report(&id);
     assert_eq!([&first["stop_reason"], &second["stop_reason"]], ["boots_exhausted", "space_exhausted"]);
@@ -94,6 +94,17 @@ fn a_killed_tune_is_resumed_without_repeating_what_it_measured() {
     let report = scratch.warmlap(&["tune", "--resume", "--json", "--data-dir", "data"]).run().json(0);
     let baselines = scratch.starts().iter().filter(|start| !start["argv"].to_string().contains("oom")).count();
     assert_eq!((&variant(&report, "gated")["failure_class"], baselines), (&json!("out_of_memory"), 1));
+}
+
+#[test]
+fn resume_goes_on_with_a_session_of_this_machine() {
+    let scratch = Scratch::new();
+    let spec = json!({"budget": {"boots": 1}, "variants": [{"name": "late", "add": "--fault oom-on-boot"}]});
+    let first = scratch.tune(spec).run().json(0);
+    assert_eq!(first["stop_reason"], "boots_exhausted");
+    let resume = ["resume", first["id"].as_str().unwrap(), "--set", "budget.boots=20", "--json", "--data-dir", "data"];
+    let report = scratch.warmlap(&resume).run().json(0);
+    assert_eq!(variant(&report, "late")["failure_class"], "out_of_memory");
 }
 
 #[test]

@@ -242,8 +242,8 @@ fn what_is_over_a_limit_is_refused() {
         ("#".repeat((1 << 20) - 20), 413, "1 MiB"),
         (format!("engine: {}{}", "[".repeat(40), "]".repeat(40)), 422, "depth"),
         (format!("a0: &a0 [x]\n{aliases}"), 422, "alias"),
-        (format!("variants: [{}]", ["{add: --a}"; 1001].join(",")), 422, "1000 ideas"),
-        (format!("space: {{{}}}", knobs.join(",")), 422, "64 knobs"),
+        (format!("variants: [{}]", ["{add: --a}"; 1001].join(",")), 422, "1000 variants"),
+        (format!("space: {{{}}}", knobs.join(",")), 422, "64 settings"),
         ("space: {--n: {min: 1, max: 1000000000, step: 1}}".to_owned(), 422, "256"),
     ] {
         let answer = fleet.call(&fleet.admin, "POST /api/v1/sessions", &format!("command: vllm serve M\n{rest}"));

@@ -139,7 +139,7 @@ fn the_size_and_cost_of_a_fleet_head_every_report() {
     for format in ["text", "markdown"] {
         let shown = scratch.warmlap(&["report", "--data-dir", "data", "--format", format]).run().stdout;
         assert_has(
-            &shown[..shown.find("erdict").unwrap()],
+            &shown[..shown.find("Can I trust it?").unwrap()],
             &[&format!("{} replicas; ", sizing["replicas"]), "a million tokens, for 1000"],
         );
     }

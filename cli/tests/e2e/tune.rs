@@ -56,7 +56,7 @@ fn finds_a_win_and_hands_every_byte_to_the_engine_in_every_phase() {
     assert!(
         text.contains("validated_win, simulated")
             && text.contains("95% interval")
-            && text.trim_end().ends_with(command),
+            && text.contains(&format!("  Run this:\n    {command}\n")),
         "{text}"
     );
 }

@@ -223,7 +223,9 @@ pub fn read(from: &Provenance, unwrapper: &mut Unwrapper<'_, '_>) -> Result<Vec<
     }
     let start = match starts[..] {
         [only] => only,
-        [] => bail!("it has no `ExecStart=` under `[Service]`; add the line that starts your server"),
+        [] => bail!(
+            "it has no `ExecStart=` under `[Service]`; give a unit that has one, or the engine's command after `--`"
+        ),
         [_, second, ..] => {
             return Err(Remark::at(second.whole.spot(), "this is a second command; keep only the server's"));
         }

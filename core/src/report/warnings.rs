@@ -17,9 +17,8 @@ use crate::spec::Idea;
 
 const SIMULATED: &str = "these results are simulated, and say nothing about a real engine";
 
-const PARITY_ALONE: &str = "accuracy was checked only by parity (a few short answers compared with the \
-    baseline's), which catches a broken model but can miss a loss of ten points; to catch that, set accuracy.task to \
-    gsm8k or command";
+const PARITY_ALONE: &str = "accuracy was checked only by parity, which catches a broken model but can miss a loss of \
+    ten points; to catch that, set accuracy.task to gsm8k or command";
 
 /// A launch that is slowed for longer than this may be measuring the cooling.
 const MOST_THROTTLED_SHARE: f64 = 0.2;

@@ -46,23 +46,26 @@ impl SpecFile {
                  `warmlap tune` or `warmlap submit`"
             );
         }
+        let command = if self.series.is_some() { "watch".to_owned() } else { kind.to_string() };
         match kind {
             Kind::Tune => Ok(()),
             _ if takes_ideas => {
                 bail!(
-                    "`{kind}` takes no further variants; remove `advisor`, `optimiser` and `stay_open`, or \
+                    "`{command}` takes no further variants; remove `advisor`, `optimiser` and `stay_open`, or \
                          run `tune`"
                 )
             }
             Kind::Sweep | Kind::Bisect if self.capacity.is_some() => {
-                bail_at!("capacity", "`{kind}` does not size a fleet; remove it, or run `tune`")
+                bail_at!("capacity", "`{command}` does not size a fleet; remove it, or run `tune`")
             }
             // One spec serves both commands, and the profile is of its baseline.
             Kind::Profile => Ok(()),
-            _ if self.profile == Some(true) => bail_at!("profile", "`{kind}` does not profile; run `warmlap profile`"),
-            _ if !self.space.is_empty() => bail_at!("space", "`{kind}` does not search; remove it, or run `tune`"),
+            _ if self.profile == Some(true) => {
+                bail_at!("profile", "`{command}` does not profile; run `warmlap profile`")
+            }
+            _ if !self.space.is_empty() => bail_at!("space", "`{command}` does not search; remove it, or run `tune`"),
             _ if has_constraints => {
-                bail_at!("constraints", "`{kind}` does not search; remove them, or run `tune`")
+                bail_at!("constraints", "`{command}` does not search; remove them, or run `tune`")
             }
             Kind::Compare if variants != 1 => {
                 let fix = "give one, as in --variant \"--flag value\"";

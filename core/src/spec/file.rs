@@ -163,7 +163,7 @@ pub type Patches = TextOr<Vec<TextOr<SourcePatch>>>;
 #[serde(deny_unknown_fields)]
 pub struct SeriesFile {
     pub name: String,
-    /// The build to compare with, in place of the last confirmed level. The new build's own name starts a segment.
+    /// The build to compare with, in place of the reference build. The new build's own name starts a segment.
     #[serde(default)]
     pub against: Option<String>,
 }

@@ -85,7 +85,7 @@ impl ObjectiveFile {
             .unwrap_or_else(|| if is_paced { Metric::named("median_e2el_ms") } else { Metric::default() });
         // Fewer GPUs for the same traffic is a real gain.
         if is_paced && !metric.is_latency() && !metric.is_goodput() && !metric.is_per_gpu() {
-            let fix = "choose a latency or request_goodput, or set `rate: auto`";
+            let fix = "choose a latency, request_goodput or a metric per GPU, or set `rate: auto`";
             return Err(Problem::at(
                 "metric",
                 format!("at a fixed rate every launch that keeps up has the same throughput; {fix}"),

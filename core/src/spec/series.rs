@@ -79,7 +79,7 @@ pub struct WatchedBuild {
 pub struct Carried {
     /// Equal for specs that measure the same thing.
     pub spec: Digest,
-    /// The last confirmed level.
+    /// The reference build.
     pub benchmark: Option<Benchmark>,
     /// The build itself, unless it is broken.
     pub own: Option<Benchmark>,

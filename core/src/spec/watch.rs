@@ -1,4 +1,4 @@
-//! Turns a spec with a `series` into a comparison of its build with the series' last confirmed level.
+//! Turns a spec with a `series` into a comparison of its build with the series' reference build.
 
 use itertools::Itertools;
 use serde_json::json;

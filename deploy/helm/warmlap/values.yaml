@@ -74,7 +74,7 @@ agentDefaults:
   copyBinary: true
   # For a spec's placement.labels, beside pool=NAME.
   labels: {}
-  # How long running blocks may take to finish when the pod is stopped.
+  # How long running boots may take to finish when the pod is stopped.
   drainSeconds: 1500
   # A user of the image for jobs, who cannot read the agent's token. The image must start as root.
   runAs: ""

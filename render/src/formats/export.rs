@@ -23,6 +23,7 @@ pub enum ExportFormat {
     Patch,
     /// A `docker run` line
     Docker,
+    /// A Docker Compose file
     Compose,
     /// A pod with the engine's container, or a LeaderWorkerSet for each part
     Kubernetes,

@@ -7,8 +7,8 @@ use warmlap_core::history::Outcome;
 use warmlap_core::report::{Entry, Report};
 use warmlap_core::spec::Kind;
 
-use crate::opening::{GAIN, NEXT, Opening, Row, Step, TRUST};
-use crate::words::{self, figure, interval, of_pair, or_blank};
+use crate::opening::{GAIN, NEXT, Opening, Step, TRUST};
+use crate::words::{self, Row, figure, interval, of_pair, or_blank};
 use crate::{builds, capacity, safety, traffic};
 
 pub const DETAILS: &str = "#### Details";

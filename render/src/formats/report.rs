@@ -10,11 +10,15 @@ use super::{junit, markdown, spreadsheet};
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum ReportFormat {
+    /// For a terminal
     Text,
+    /// Every field
     Json,
     /// One file with the dashboard's charts
     Html,
+    /// For a pull request
     Markdown,
+    /// JUnit XML, for a CI system
     Junit,
     /// A row for each launch
     Csv,

@@ -14,6 +14,7 @@ const LATEST_BUILDS: usize = 30;
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum SeriesFormat {
+    /// For a terminal
     #[default]
     Text,
     /// For a CI job's summary

@@ -4,9 +4,8 @@ use itertools::chain;
 use warmlap_core::history::{Verdict, VerdictReason};
 use warmlap_core::report::Report;
 
-use super::Row;
 use crate::verdict::{meaning, verdict_name};
-use crate::words::figure;
+use crate::words::{Row, figure};
 use crate::{builds, capacity};
 
 pub fn rows(report: &Report) -> Vec<Row> {

@@ -6,14 +6,13 @@ mod trust;
 
 use warmlap_core::report::Report;
 
+use crate::words::Row;
+
 pub use next::Step;
 
 pub const GAIN: &str = "What did I gain?";
 pub const TRUST: &str = "Can I trust it?";
 pub const NEXT: &str = "What do I do now?";
-
-/// A label and its lines.
-pub type Row = (&'static str, Vec<String>);
 
 pub struct Opening {
     /// The first line of the first row is the result itself.

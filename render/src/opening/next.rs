@@ -81,8 +81,8 @@ fn go_on(report: &Report) -> Vec<Step> {
         _ => "",
     };
     let budget = if limit.is_empty() { "" } else { ", with a larger total budget" };
-    let advice = format!("To go on from here{budget} (on a server, use `warmlap resume`)");
-    run(advice, format!("warmlap tune --resume {}{limit}", report.id))
+    let advice = format!("To go on from here{budget}");
+    run(advice, format!("warmlap resume {}{limit}", report.id))
 }
 
 fn after_failure(report: &Report, stop: StopReason) -> Vec<Step> {

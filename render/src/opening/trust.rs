@@ -5,9 +5,8 @@ use warmlap_core::base::text::count;
 use warmlap_core::history::VerdictReason::{Inconclusive, NoGain};
 use warmlap_core::report::Report;
 
-use super::Row;
 use crate::safety;
-use crate::words::interval;
+use crate::words::{Row, interval};
 
 pub fn rows(report: &Report) -> Vec<Row> {
     chain([("Evidence", evidence(report))], safety::rows(report)).collect()
