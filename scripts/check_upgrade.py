@@ -1,4 +1,4 @@
-"""Follows "Upgrade" in docs/reference/deploy.md during a validation, from a build with an older protocol to a newer one."""
+"""Follows "Upgrade" in docs/reference/deploy.md during a validation, from an older protocol to a newer one."""
 
 from __future__ import annotations
 

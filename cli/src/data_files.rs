@@ -12,8 +12,8 @@ use warmlap_core::measure::accuracy::grading::Grader;
 use warmlap_core::measure::accuracy::gsm8k;
 use warmlap_core::measure::accuracy::questions::{self, Question, Style};
 
+use crate::environment::user_dir;
 use crate::exit::refuse;
-use crate::options::user_dir;
 
 pub fn read<T>(path: &Path, parse: impl FnOnce(BufReader<File>) -> Result<T, Problem>) -> Result<T, String> {
     let file = File::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;

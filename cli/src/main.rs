@@ -5,6 +5,9 @@ mod ci;
 mod client;
 mod commands;
 mod data_files;
+mod data_uploads;
+mod engine_files;
+mod environment;
 mod exit;
 mod files;
 mod follow;
@@ -17,6 +20,7 @@ mod options;
 mod place;
 mod render;
 mod signals;
+mod spec_source;
 mod submission;
 mod telemetry;
 mod uploads;
@@ -111,7 +115,7 @@ enum Command {
     Cancel(steering::Steer),
     /// Pause a session on a server, once its running boots have finished
     Pause(steering::Steer),
-    /// Continue a paused or finished session on a server, optionally with a larger budget
+    /// Continue a session that is paused, interrupted or out of budget
     Resume(steering::Resume),
     /// Change a session's place in the queue
     Priority(steering::Priority),
@@ -194,9 +198,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Logs(command) => command.run().await,
         Command::Cancel(command) => command.cancel().await,
         Command::Pause(command) => command.pause().await,
-        Command::Resume(command) => command.run().await,
         Command::Priority(command) => command.run().await,
         Command::Rerun(command) => return command.run().await,
+        Command::Resume(command) => return command.run().await,
         Command::Delete(command) => command.run().await,
         Command::Diff(command) => command.run().await,
         Command::Agents(command) => command.run().await,

@@ -10,6 +10,7 @@ use warmlap_core::base::units::Span;
 use warmlap_core::launch::check_mount;
 use warmlap_server::{DataDir, Store};
 
+use crate::environment::user_dir;
 use crate::exit::{bad_input, refuse};
 use crate::files::{cannot, read_secret};
 use crate::given::{Given, WithSource};
@@ -60,17 +61,6 @@ pub async fn open_or_create(dir: &Path) -> anyhow::Result<Store> {
         ));
     }
     Ok(store)
-}
-
-/// warmlap's folder under an XDG base directory.
-pub fn user_dir(variable: &str, under_home: &str) -> PathBuf {
-    let base = std::env::var_os(variable).filter(|dir| !dir.is_empty()).map(PathBuf::from);
-    base.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(under_home)).join("warmlap")
-}
-
-/// An empty one counts as unset.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 #[derive(clap::Args)]

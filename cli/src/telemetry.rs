@@ -9,8 +9,8 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::EnvFilter;
 
+use crate::environment::variable;
 use crate::exit::bad_input;
-use crate::options::variable;
 
 pub fn start_logs(is_daemon: bool) {
     let level = if is_daemon { "warn,warmlap=info" } else { "warn" };

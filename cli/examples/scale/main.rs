@@ -63,29 +63,18 @@ struct Api {
 }
 
 impl Api {
+    async fn fetch(&self, path: &str) -> reqwest::Result<reqwest::Response> {
+        self.http.get(format!("{}/api/v1{path}", self.url)).bearer_auth(&self.token).send().await?.error_for_status()
+    }
+
     async fn get(&self, path: &str) -> anyhow::Result<Value> {
-        Ok(self
-            .http
-            .get(format!("{}/api/v1{path}", self.url))
-            .bearer_auth(&self.token)
-            .send()
-            .await?
-            .error_for_status()?
-            .json()
-            .await?)
+        Ok(self.fetch(path).await?.json().await?)
     }
 
     /// In milliseconds, to the last byte.
     async fn time(&self, path: &str) -> anyhow::Result<f64> {
         let started = Instant::now();
-        self.http
-            .get(format!("{}/api/v1{path}", self.url))
-            .bearer_auth(&self.token)
-            .send()
-            .await?
-            .error_for_status()?
-            .bytes()
-            .await?;
+        self.fetch(path).await?.bytes().await?;
         Ok(started.elapsed().as_secs_f64() * 1e3)
     }
 }

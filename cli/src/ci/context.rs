@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::Value;
 
-use crate::options::variable;
+use crate::environment::variable;
 use crate::render;
 
 pub struct CiJob {

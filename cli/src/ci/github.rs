@@ -12,7 +12,7 @@ use warmlap_core::base::digest::Digest;
 use warmlap_core::base::text::shorten;
 
 use super::comment::CiSession;
-use crate::options::variable;
+use crate::environment::variable;
 use crate::{http, render};
 
 const PUBLIC_API: &str = "https://api.github.com";

@@ -14,10 +14,10 @@ use warmlap_core::measure::workload::{Vocabulary, Workload};
 use warmlap_core::spec::{WorkloadFile, notes_on};
 
 use super::endpoint::{Endpoint, progress_bar};
+use crate::data_uploads::take_traffic;
 use crate::exit::{bad_input, refuse, success_if};
 use crate::files::fault_in;
 use crate::render::{self, BenchReport, Output};
-use crate::submission::take_traffic;
 use crate::{data_files, help, signals};
 
 const APPROXIMATE: &str = "prompt lengths are approximate, because a request to calibrate them failed";

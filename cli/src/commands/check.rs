@@ -11,7 +11,8 @@ use warmlap_core::spec::Source;
 
 use crate::exit::bad_input;
 use crate::render::{self, Output};
-use crate::submission::{SpecSource, Submission};
+use crate::spec_source::SpecSource;
+use crate::submission::Submission;
 use crate::{options, signals};
 
 #[derive(clap::Args)]

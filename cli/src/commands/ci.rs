@@ -19,7 +19,7 @@ use crate::client::{Client, Process, patiently};
 use crate::exit::{self, FailOn};
 use crate::options::Remote;
 use crate::render::{self, Output, Progress};
-use crate::submission::SpecSource;
+use crate::spec_source::SpecSource;
 use crate::{follow, signals};
 
 /// A runner kills a cancelled step after 7.5 seconds, and the comment must be out by then.

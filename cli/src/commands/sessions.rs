@@ -17,7 +17,7 @@ use crate::optimiser::Optimiser;
 use crate::options::Remote;
 use crate::place::{self, Place, Sessions};
 use crate::render::{self, Output, Progress};
-use crate::submission::SpecSource;
+use crate::spec_source::SpecSource;
 use crate::{follow, signals};
 
 #[derive(clap::Args)]

@@ -19,7 +19,7 @@ use warmlap_core::spec::{OptimiserFile, SpecFile, TextOr};
 use super::folder::{Leaving, TaskFolder};
 use crate::bundle::Bundle;
 use crate::client::{Client, patiently};
-use crate::options::user_dir;
+use crate::environment::user_dir;
 use crate::render::{Offer, OptimiserTask};
 use crate::uploads::in_folder;
 

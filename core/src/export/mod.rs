@@ -7,6 +7,7 @@ mod holes;
 mod launch;
 mod options;
 mod ports;
+mod script;
 mod servers;
 mod spec;
 mod spread;

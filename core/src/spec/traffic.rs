@@ -19,7 +19,7 @@ pub(super) type Range = TextOr<Vec<Count>>;
 
 /// Gives a section the keys of [`TrafficFile`] after its own. serde's `flatten` would lose the lines of errors.
 macro_rules! with_traffic_keys {
-    ($(#[$meta:meta])* $name:ident { $($own:tt)* }) => {
+    (@keys $(#[$meta:meta])* $name:ident { $($own:tt)* }) => {
         $(#[$meta])*
         #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
@@ -42,6 +42,9 @@ macro_rules! with_traffic_keys {
             pub time_unit: Option<TimeUnit>,
             pub block_size: Option<Count>,
         }
+    };
+    ($(#[$meta:meta])* $name:ident { $($own:tt)* }) => {
+        with_traffic_keys!(@keys $(#[$meta])* $name { $($own)* });
 
         impl $name {
             fn traffic(&self) -> TrafficFile {
@@ -55,20 +58,7 @@ macro_rules! with_traffic_keys {
 }
 pub(super) use with_traffic_keys;
 
-pub(super) struct TrafficFile {
-    pub isl: Option<Range>,
-    pub osl: Option<Range>,
-    pub prefix: Option<TextOr<PrefixFile>>,
-    pub dataset: Option<TextOr<Uploaded>>,
-    pub turns: Option<Range>,
-    pub growth: Option<Range>,
-    pub think_time: Option<String>,
-    pub ignore_eos: Option<bool>,
-    pub extra_body: Fields,
-    pub max_isl: Option<Count>,
-    pub time_unit: Option<TimeUnit>,
-    pub block_size: Option<Count>,
-}
+with_traffic_keys!(@keys TrafficFile {});
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -14,6 +14,7 @@ mod recipes;
 mod report;
 mod series;
 mod sessions;
+mod sign_in;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -131,14 +132,14 @@ fn operations() -> Vec<Operation> {
         route(POST, "/api/v1/agents/{name}/resume", Admin, fleet::undrain)
             .named("undrain", "End a node's drain or quarantine"),
         route(GET, "/api/v1/audit", Admin, fleet::audit).named("listAudit", "Who did what, the newest first"),
-        route(GET, "/api/v1/me", Access::AnyToken, dashboard::me).named("getCaller", "Whose token this is"),
-        route(POST, "/api/v1/sign-in", View, dashboard::sign_in)
+        route(GET, "/api/v1/me", Access::AnyToken, sign_in::me).named("getCaller", "Whose token this is"),
+        route(POST, "/api/v1/sign-in", View, sign_in::sign_in)
             .named(
                 "signIn",
                 "Put the token in a cookie. With that alone, a POST or DELETE needs the header `X-Warmlap-Csrf`",
             )
             .gives::<200, Caller>(),
-        route(POST, "/api/v1/sign-out", View, dashboard::sign_out)
+        route(POST, "/api/v1/sign-out", View, sign_in::sign_out)
             .named("signOut", "Clear the cookie")
             .gives::<200, Caller>(),
         route(GET, "/api/v1/openapi.json", View, async || Json(openapi())).named("getOpenApi", "This document"),

@@ -1,52 +1,20 @@
 //! What people do to sessions. Each is audited in the transaction that does it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use serde_json::Value;
 use sqlx::types::Json;
 use sqlx::{Result, SqliteConnection};
 use uuid::Uuid;
-use warmlap_core::api::{Action, BudgetChange, EventKind, Prospect, Summary};
+use warmlap_core::api::{Action, BudgetChange, EventKind, Summary};
 use warmlap_core::base::document::Problem;
 use warmlap_core::base::text::shorten;
 use warmlap_core::history::{History, Phase};
-use warmlap_core::plan::advisor::AdvisorQuestion;
 use warmlap_core::plan::{new_budget, new_priority};
 use warmlap_core::spec::{Additions, Amendment, Spec};
 
 use super::audit::audit;
 use super::database::{Store, record};
 use super::loaded::StoredSession;
+use super::refusal::{Refusable, Refusal};
 use super::tokens::Token;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    #[error("there is no session with that id; `warmlap list` shows them")]
-    NoSuchSession,
-    /// It does not suit the session's state.
-    #[error("{0}")]
-    Conflict(String),
-    #[error("{0}")]
-    Forbidden(String),
-    #[error(transparent)]
-    Invalid(Problem),
-    #[error(transparent)]
-    Store(#[from] sqlx::Error),
-    #[error(transparent)]
-    Disk(#[from] std::io::Error),
-}
-
-pub(super) type Refusable<T> = Result<T, Refusal>;
-
-impl Refusal {
-    /// Whether the action would change anything, unless it is refused.
-    pub(super) fn unless_possible(prospect: Prospect) -> Refusable<bool> {
-        match prospect {
-            Prospect::Refused(why) => Err(Self::Conflict(why)),
-            prospect => Ok(prospect == Prospect::Possible),
-        }
-    }
-}
 
 /// Does nothing to a session that is already stopping.
 pub(super) async fn cancel(connection: &mut SqliteConnection, id: Uuid, by: &Token, why: &str) -> Result<()> {
@@ -60,32 +28,6 @@ pub(super) async fn cancel(connection: &mut SqliteConnection, id: Uuid, by: &Tok
 }
 
 impl Store {
-    pub async fn amend(&self, to: &mut SqliteConnection, session: &mut StoredSession, change: Amendment) -> Result<()> {
-        session.spec.amend(change.clone());
-        session.amendments += 1;
-        self.save(to, "INSERT INTO amendments VALUES (NULL, ?, ?)", session.id, &change, &session.spec).await
-    }
-
-    /// Inserts a document of a spec, and notes what follows from the spec as it is now.
-    pub(super) async fn save(
-        &self,
-        connection: &mut SqliteConnection,
-        insert: &'static str,
-        id: Uuid,
-        document: &impl serde::Serialize,
-        spec: &Spec,
-    ) -> Result<()> {
-        let (id, has_secrets) = (id.to_string(), spec.may_hold_keys());
-        sqlx::query(insert).bind(&id).bind(self.vault.write(document, has_secrets)?).execute(&mut *connection).await?;
-        let query = sqlx::query(
-            "INSERT OR IGNORE INTO session_blobs SELECT ?1, value FROM json_each(?2);
-             UPDATE sessions SET has_secrets = has_secrets OR ?3,
-                                 summary = json_set(summary, '$.budget', json(?4), '$.priority', ?5) WHERE id = ?1",
-        );
-        let query = query.bind(&id).bind(Json(spec.blobs())).bind(has_secrets).bind(Json(&spec.budget));
-        query.bind(spec.priority).execute(connection).await.map(drop)
-    }
-
     pub(crate) async fn cancel(&self, id: Uuid, by: &Token) -> Result<()> {
         let mut transaction = self.begin().await?;
         cancel(&mut transaction, id, by, &format!("the session was cancelled by {}", by.owner())).await?;
@@ -162,36 +104,6 @@ impl Store {
         record(&mut transaction, id, EventKind::Resumed, &format!("by {}, {budget}", by.owner())).await?;
         audit(&mut transaction, Some(&by.id), "resume", &id.to_string(), &budget).await?;
         Ok(transaction.commit().await?)
-    }
-
-    /// Adds the advisor's proposals, and notes the consultation whatever came of it.
-    pub(crate) async fn take_advice(
-        &self,
-        id: Uuid,
-        question: &AdvisorQuestion,
-        answer: Result<Value, String>,
-    ) -> Result<()> {
-        let mut transaction = self.begin().await?;
-        let session = self.read_session(&mut transaction, id).await?;
-        let Some(mut session) = session.filter(|session| session.stop.is_none()) else { return Ok(()) };
-        let take = |answer| question.take(answer, &session.spec, &session.history);
-        // Without a stored consultation the session would wait for ever.
-        let (consultation, amendments) = catch_unwind(AssertUnwindSafe(|| take(answer))).unwrap_or_else(|_| {
-            take(Err("warmlap could not read its answer; the server's log has the details".to_owned()))
-        });
-        let (accepted, refused) = (&consultation.accepted, consultation.refused.len());
-        let text = match &consultation.error {
-            Some(error) => format!("the advisor failed: {error}"),
-            None => format!("the advisor added {accepted:?}; {refused} more were refused"),
-        };
-        session.history.consultations.push(consultation);
-        for amendment in amendments {
-            self.amend(&mut transaction, &mut session, amendment).await?;
-        }
-        let query = sqlx::query("UPDATE sessions SET consultations = ? WHERE id = ?");
-        query.bind(Json(&session.history.consultations)).bind(id.to_string()).execute(&mut *transaction).await?;
-        record(&mut transaction, id, EventKind::Advised, &session.mask(&text)).await?;
-        transaction.commit().await
     }
 
     /// The session no longer waits for variants, and ends once it has judged those that it has.

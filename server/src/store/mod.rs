@@ -1,5 +1,7 @@
 //! SQLite. Each transition is one method and one transaction with its event, and is durable before it returns.
 
+mod advice;
+mod amendments;
 mod attempts;
 mod audit;
 mod control;
@@ -10,6 +12,7 @@ mod key_proof;
 mod lists;
 mod loaded;
 mod recipes;
+mod refusal;
 mod series;
 mod sessions;
 mod strikes;
@@ -20,12 +23,12 @@ mod upkeep;
 mod vault;
 
 pub use attempts::Running;
-pub use control::Refusal;
 pub use database::{Store, now, rfc3339};
 pub use deliveries::Delivery;
 pub use drains::DrainedNode;
 pub use lists::Filter;
 pub use loaded::{Settled, StoredSession};
+pub use refusal::Refusal;
 pub use sessions::{Findings, Reading};
 pub use submissions::Origin;
 pub use tokens::{Token, UnfinishedWork};

@@ -9,9 +9,10 @@ use warmlap_core::history::History;
 use warmlap_core::spec::{Spec, StoredSpec};
 
 use super::audit::audit;
-use super::control::{Refusable, Refusal, cancel};
+use super::control::cancel;
 use super::database::{Store, now, parse_id, record};
 use super::loaded::StoredSession;
+use super::refusal::{Refusable, Refusal};
 use super::tokens::Token;
 
 pub struct Origin<'a> {

@@ -10,9 +10,9 @@ use uuid::Uuid;
 use warmlap_core::api::{Action, Session};
 
 use super::audit::audit;
-use super::control::{Refusable, Refusal};
 use super::database::{Store, check_version};
 use super::lists::{lifecycle, view};
+use super::refusal::{Refusable, Refusal};
 use super::tokens::Token;
 
 /// What a deleted session leaves on the disk, apart from its own folder.
