@@ -24,7 +24,7 @@ export class ApiError extends Error {
 /** The server took the request and then said nothing, so it may yet carry it out. */
 export class Silence extends ApiError {
   constructor() {
-    super(0, 'The server does not answer.');
+    super(0, 'The warmlap server does not answer. It may be overloaded or frozen.');
   }
 }
 
@@ -49,7 +49,7 @@ export const hasStatus = (error, status) => error instanceof ApiError && error.s
  */
 export const isPassing = (error) => error instanceof ApiError && (error.status === 0 || error.status >= 500);
 
-const unreachable = () => new ApiError(0, 'The server cannot be reached.');
+const unreachable = () => new ApiError(0, 'The warmlap server cannot be reached. Check that it is running, and check your network.');
 
 /**
  * Also reads the body, since a connection can break or stall half-way through it.
@@ -98,7 +98,7 @@ async function refusal(response) {
   const problem = await response.json().catch(() => undefined);
   if (!problem?.detail && GATEWAY_ERRORS.includes(response.status)) return unreachable();
   if (response.status === 401) connection.dispatchEvent(new Event('signed-out'));
-  return new ApiError(response.status, problem?.detail ?? `The server answered ${response.status}.`, problem ?? {});
+  return new ApiError(response.status, problem?.detail ?? `The server answered with HTTP ${response.status}. Check its log, and any proxy in front of it.`, problem ?? {});
 }
 
 /**

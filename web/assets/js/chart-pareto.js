@@ -11,7 +11,7 @@ import { extent } from './scale.js';
 
 /** @satisfies {Record<string, Series>} */
 const SERIES = {
-  beaten: { label: 'Other trials', shape: 'circle', look: 'baseline hollow' },
+  beaten: { label: 'Other variants', shape: 'circle', look: 'baseline hollow' },
   front: { label: 'On the front', shape: 'circle', look: 'trial' },
   missed: { label: 'Misses an SLO', shape: 'triangle', look: 'rejected' },
   baseline: { label: 'Baseline', shape: 'diamond', look: 'baseline' },
@@ -38,7 +38,7 @@ export function drawPareto({ pareto, baseline, candidate, variants, evidence }, 
     if (name === baseline.name) series = SERIES.baseline;
     return { name, job, latency, throughput, series };
   });
-  if (trials.length < 2) return 'This needs two measured launches.';
+  if (trials.length < 2) return 'The chart appears once two launches have been measured.';
 
   const [height, slo] = [270, evidence.spec.objective.slo[across]];
   const { x, y, top, bottom, axes } = plane(width, height,

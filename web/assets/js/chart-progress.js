@@ -13,8 +13,8 @@ import { extent } from './scale.js';
 
 /** @satisfies {Record<string, Series>} */
 const SERIES = {
-  control: { label: 'Baseline and controls', shape: 'diamond', look: 'baseline' },
-  trial: { label: 'Trial', shape: 'circle', look: 'trial' },
+  control: { label: 'Baseline', shape: 'diamond', look: 'baseline' },
+  trial: { label: 'Variant', shape: 'circle', look: 'trial' },
   rejected: { label: 'Rejected', shape: 'triangle', look: 'rejected' },
   failed: { label: 'Failed', shape: 'cross', look: 'failed' },
   freshBaseline: { label: 'Validation: baseline', shape: 'square', look: 'baseline hollow' },
@@ -73,7 +73,7 @@ export function drawProgress({ evidence, variants, metric, noise_pct: noise }, j
   const band = level > 0 && noise ? [-2, 2].map((sds) => level * Math.exp((sds * noise) / 100)) : [];
   const [height, end] = [width < 600 ? 240 : 290, endOf(boots[boots.length - 1].job)];
   const { x, y, left, right, bottom, axes } = plane(width, height,
-    { title: 'Run time', domain: [0, end * 1.02], isTime: true },
+    { title: 'Session time', domain: [0, end * 1.02], isTime: true },
     { title: metricTitle(metric) + (isLowerBetter(metric) ? ', lower is better' : ''), domain: extent([...scores, ...band], 0.12) });
 
   const spots = boots.map(({ job, series }) => ({
@@ -93,7 +93,7 @@ export function drawProgress({ evidence, variants, metric, noise_pct: noise }, j
   /** @type {Series[]} */
   const legend = [...present];
   if (stairs.length) legend.unshift({ label: 'Best so far', shape: 'line', look: 'trial' });
-  if (band.length) legend.push({ label: `Noise, ±2 sd of ${noise?.toFixed(1)}%`, shape: 'block', look: 'band' });
+  if (band.length) legend.push({ label: `Noise: ±${(2 * (noise ?? 0)).toFixed(1)}% (2 standard deviations)`, shape: 'block', look: 'band' });
   const content = [
     axes,
     band.length > 0 && svg('rect', { class: 'mark band', x: left, width: right - left, y: y(band[1]), height: y(band[0]) - y(band[1]) }),

@@ -21,7 +21,7 @@ const STAGES = [
   { label: 'Build', shape: 'thin', look: 'build', height: 5 },
   { label: 'Boot', shape: 'thin', look: 'boot', height: 8 },
   { label: 'Warm-up', shape: 'medium', look: 'warmup', height: 13 },
-  { label: 'Eval', shape: 'medium', look: 'eval', height: 17 },
+  { label: 'Accuracy check', shape: 'medium', look: 'eval', height: 17 },
   { label: 'Timed round', shape: 'block', look: 'timed', height: 22 },
   { label: 'Other', shape: 'thin', look: 'other', height: 3 },
 ];
@@ -110,7 +110,7 @@ export function drawTimeline(report, { session, latest, jobLink }, width) {
   const ended = report.evidence.jobs.flatMap((job) => onEachNode(endedBar(job, report), job.processes?.map(({ node }) => node)));
   const running = session ? runningBars(session).filter(({ number }) => ended.every((bar) => bar.number !== number)) : [];
   const bars = [...Map.groupBy([...ended, ...running], ({ node }) => node).values()].flatMap(inTurn).sort((a, b) => a.start - b.start).slice(-latest);
-  if (!bars.length) return 'No job has run.';
+  if (!bars.length) return 'Nothing has booted.';
 
   let bottom = 0;
   const nodes = [...Map.groupBy(bars, ({ node }) => node)].sort(([a], [b]) => a.localeCompare(b)).map(([name, own]) => {
@@ -119,7 +119,7 @@ export function drawTimeline(report, { session, latest, jobLink }, width) {
     return { name, top, placed: lanes.flatMap((lane, at) => lane.map((bar, place) => ({ ...bar, follows: lane[place - 1]?.end ?? bar.start, y: top + NAME + (at + 0.5) * LANE }))) };
   });
   const [start, end] = [bars.length < latest ? 0 : bars[0].start, bars.reduce((last, bar) => Math.max(last, bar.end), 1)];
-  const axis = bottomAxis({ title: 'Run time', domain: [start, end], isTime: true }, [8, width - 14], 0, bottom);
+  const axis = bottomAxis({ title: 'Session time', domain: [start, end], isTime: true }, [8, width - 14], 0, bottom);
 
   const [placed, paths] = [nodes.flatMap((node) => node.placed), STAGES.map(() => '')];
   for (const bar of placed) {

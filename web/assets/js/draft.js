@@ -88,11 +88,11 @@ const LARGEST_FILE_BYTES = 256 * 1024;
  * @returns {Promise<Draft['values']>}
  */
 export async function valuesOf(files) {
-  if (files.filter(({ name }) => name !== '.env').length > 1) throw new Error('drop one launch file, and its `.env` if it has one');
+  if (files.filter(({ name }) => name !== '.env').length > 1) throw new Error('that is more than one launch file; drop one launch file, and its `.env` if it has one');
   /** @type {Draft['values']} */
   const values = {};
   for (const file of files) {
-    if (file.size > LARGEST_FILE_BYTES) throw new Error(`${file.name} is over the limit of 256 KiB`);
+    if (file.size > LARGEST_FILE_BYTES) throw new Error(`${file.name} is over the limit of 256 KiB; drop only the file that starts the engine`);
     const text = await file.arrayBuffer().then((bytes) => new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes))
       .catch(() => Promise.reject(new Error(`${file.name} is not text; save it as UTF-8`)));
     Object.assign(values, file.name === '.env' ? { 'from.beside': text } : { 'from.text': text, 'from.name': file.name });

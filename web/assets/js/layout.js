@@ -65,6 +65,6 @@ export function layoutCard({ baseline, candidate, verdict, evidence }) {
   return arms.some(([, entry]) => processesOf(entry).length) && card('Layout', 'Each process, on the node where it was measured. Each square is a GPU.',
     arms.map(([title, entry]) => [
       title && h('h3', {}, title),
-      processesOf(entry).length ? layoutPicture(entry, processesOf(entry), { culprit: entry.culprit?.process }) : h('p', { class: 'muted' }, 'One server on one node.'),
+      processesOf(entry).length ? layoutPicture(entry, processesOf(entry), { culprit: entry.culprit?.process }) : h('p', { class: 'muted' }, 'One engine on one node.'),
     ]));
 }

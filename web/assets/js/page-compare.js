@@ -29,7 +29,7 @@ import { findingTerm, statusTerm, verdictTerm } from './words.js';
 const sideCard = ({ session, report }, letter, isComparable) => h('section', { class: 'card', 'aria-label': `Session ${letter}` },
   h('div', { class: 'row' }, h('h2', {}, `${letter}: `, h('a', { href: sessionUrl(session.id) }, session.name)), badge(...statusTerm(session)), simulatedTag(report)),
   isComparable ? buildFinding(report, true)?.summary ?? verdictSummary(report) : badge(...findingTerm(session) ?? verdictTerm(report)),
-  h('small', { class: 'foot' }, 'Against its own baseline, and not against the other session.'));
+  h('small', { class: 'foot' }, 'This result is against the session’s own baseline, not against the other session.'));
 
 /** @param {Compared} compared */
 function comparisonView({ a, b, comparison: { comparable, metric, change_pct: change, conditions, warnings, notes } }) {
@@ -45,11 +45,11 @@ function comparisonView({ a, b, comparison: { comparable, metric, change_pct: ch
       { title: 'B', look: 'wide', cell: (row) => row.b },
     ], conditions)),
     h('div', { class: 'columns' },
-      card('Metrics', `Of each session’s best command.${comparable ? '' : ' No change is given, since it would mean nothing.'}`,
+      card('Metrics', `For each session’s best launch.${comparable ? '' : ' The change is left out, because the sessions are not comparable.'}`,
         metricsTable([metric, b.report.metric], [['A', a.report.best.metrics], ['B', b.report.best.metrics]], comparable ? { [metric]: change } : null)),
-      card('Command', 'From the best of A to the best of B.', commandDiff(a.report.best, b.report.best))),
+      card('Command', 'How the best launch of B differs from that of A.', commandDiff(a.report.best, b.report.best))),
     comparable && a.report.sweep.length > 0 && b.report.sweep.length > 0 &&
-      chartCard('Sweep', 'Each mark is a level of concurrency. Up and right is better.', (width) => drawSweep(curves, width)),
+      chartCard('Sweep', 'Each mark is one concurrency. Up and right is better.', (width) => drawSweep(curves, width)),
   ];
 }
 

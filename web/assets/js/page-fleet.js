@@ -28,10 +28,10 @@ function totals(agents, waiting) {
   const present = agents.filter(({ state }) => state !== 'away');
   const [used, all] = [gpusInUse, (/** @type {Agent} */ agent) => agent.node.gpus.length].map((of) => present.reduce((sum, agent) => sum + of(agent), 0));
   return h('div', { class: 'card stats' },
-    stat('Agents connected', `${whole(present.length)} of ${whole(agents.length)}`),
+    stat('Nodes connected', `${whole(present.length)} of ${whole(agents.length)}`),
     stat('GPUs in use', `${whole(used)} of ${whole(all)}`),
     stat('Sessions waiting', whole(waiting.length)),
-    stat('Need attention', whole(agents.filter(needsAttention).length)));
+    stat('Nodes with faults', whole(agents.filter(needsAttention).length)));
 }
 
 /** @param {Agent} agent */
@@ -67,19 +67,19 @@ function agentCard(agent, maySteer) {
     mayReturn && h('div', { class: 'return' }, actionButton('Return to service', { failure: `Returning ${node.name} to service failed` }, steer('resume'))),
     gpus(agent),
     blocks.map(({ session, session_name: name, gpus: held, exclusive, job }) => h('div', { class: 'block' },
-      h('p', {}, h('a', { class: 'name', href: sessionUrl(session) }, name), h('span', { class: 'muted' }, ` on ${count(held, 'GPU')}${exclusive ? ', alone' : ''}`)),
+      h('p', {}, h('a', { class: 'name', href: sessionUrl(session) }, name), h('span', { class: 'muted' }, ` on ${count(held, 'GPU')}${exclusive ? ', with the node to itself' : ''}`)),
       job && runningJob(session, job))),
     h('small', { class: 'foot' },
       [node.cpu && `${node.cpu}, ${count(node.cores, 'core')}`, node.driver && `driver ${node.driver}`, node.agent_version && `agent ${node.agent_version}`,
         node.address && `reached at ${node.address}`,
-        silent === null ? 'not heard since the server started' : `heard ${duration(Math.round(silent))} ago`,
+        silent === null ? 'not seen since the server started' : `last seen ${duration(Math.round(silent))} ago`,
         left !== null && `leaves in ${duration(left)}`].filter(Boolean).join(' · '),
       labelTags(node.labels)));
 }
 
 /** @param {Session[]} waiting */
 function queueCard(waiting) {
-  return card('Queue', 'Sessions that wait, by priority and then by age.', !waiting.length ? empty('Nothing is waiting.') : table([
+  return card('Queue', 'Sessions that are waiting for a node. Higher priorities go first, then older sessions.', !waiting.length ? empty('Nothing is waiting.') : table([
     { title: 'Session', look: 'wide', cell: (session) => h('a', { class: 'name', href: sessionUrl(session.id) }, session.name) },
     { title: 'Why', look: 'wide', cell: (session) => sentence(session.waiting_reason ?? session.status) },
     { title: 'Priority', look: 'num', cell: (session) => session.priority },

@@ -53,7 +53,7 @@ const BUILD_COLUMNS = [
   { title: 'Build', look: 'wide', cell: buildLink },
   SHARED.judged,
   SHARED.result,
-  { title: 'Against', look: 'long', cell: (build) => build.against ?? NOTHING },
+  { title: 'Compared with', look: 'long', cell: (build) => build.against ?? NOTHING },
   { title: 'Gain', look: 'num', cell: gainCell },
   SHARED.level,
   { title: 'Score', look: 'num', cell: (build) => metricValue(build.metric, build.score) },
@@ -71,7 +71,7 @@ export function allSeriesPage(visit) {
     /** @type {(signal: AbortSignal) => Promise<{items: WatchedBuild[], hasMore: boolean}>} */
     load: (signal) => getPages('/series', {}, pages.shown(), signal),
     view: ({ items, hasMore }) => [
-      h('div', {}, pageHead('Series'), h('p', { class: 'muted' }, 'Each new build of an engine is compared with the last confirmed level of its series.')),
+      h('div', {}, pageHead('Series'), h('p', { class: 'muted' }, 'A series tracks an engine’s speed from build to build, such as one build each night.')),
       h('div', { class: 'card' },
         items.length
           ? table(SERIES_COLUMNS, items, (build) => build.series)
@@ -84,7 +84,7 @@ export function allSeriesPage(visit) {
 /** @param {WatchedBuild[]} builds */
 function levelsCard(builds) {
   const latest = Number(param('latest')) || Infinity;
-  return chartCard('Level', 'The gain over the first build of a segment, from paired boots. Another spec or other hardware starts a new segment.',
+  return chartCard('Level', 'A build’s level is its gain over the first build of its segment. A new segment starts when the spec or the hardware changes.',
     (width) => drawLevels(builds.slice(-latest), width),
     builds.length > LEGIBLE_BUILDS && h('div', { class: 'corner' },
       choice('latest', 'Builds shown', [['', 'All builds'], ['100', 'Latest 100'], [String(LEGIBLE_BUILDS), `Latest ${LEGIBLE_BUILDS}`]])));
@@ -98,7 +98,7 @@ function newsCard(segment) {
     badge(...resultTerm(build.result)),
     h('p', {}, 'At ', buildLink(build), h('small', {}, sentence(build.detail))),
     build.gain_pct !== null && h('strong', { class: 'num' }, gain(build.gain_pct)));
-  return news.length > 0 && card('News', 'The first build with each step or breakage, in the latest segment.',
+  return news.length > 0 && card('News', 'The builds at which the speed changed or the engine broke, in the latest segment.',
     h('ul', { class: 'findings' }, news.slice(0, olderNews.shown()).map(item)),
     news.length > olderNews.shown() && h('div', { class: 'more' }, olderNews.button()));
 }
@@ -115,10 +115,10 @@ function seriesView({ name, builds }, path) {
     h('div', {},
       pageHead(name, badge(...resultTerm(last.result)), simulatedTag(last), h('div', { class: 'actions' },
         actionButton('Download summary', { failure: 'The download failed' }, () => save(`${path}?format=markdown`, `${name}.md`)))),
-      h('p', { class: 'muted' }, [`${count(builds.length, 'build')}, by ${metricName(last.metric)}`, last.hardware, `the latest is ${last.build}`].filter(Boolean).join(' · '))),
+      h('p', { class: 'muted' }, [`${count(builds.length, 'build')}, judged by ${metricName(last.metric)}`, last.hardware, `the latest is ${last.build}`].filter(Boolean).join(' · '))),
     levelsCard(builds),
     newsCard(segment),
-    card('Builds', 'Only a regression or an improvement is proved. A score also moves with the node. A build stays here after its session is pruned.',
+    card('Builds', 'A gain is confirmed only for a regression or an improvement. The score is the raw measurement, so a slower node lowers it too.',
       sortableTable('builds', { columns: segment.length < rows.length ? [...BUILD_COLUMNS, SEGMENT] : BUILD_COLUMNS, rows, keyOf: (build) => build.session })),
   ];
 }

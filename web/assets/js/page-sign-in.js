@@ -13,9 +13,9 @@ import { errorNotice, field, setTitle } from './widgets.js';
  */
 export async function signIn(token) {
   // `fetch` would refuse such a header in the same way as it reports a server that is down.
-  if (!/^[!-~]+$/.test(token)) throw new ApiError(401, 'That is not a token.');
+  if (!/^[!-~]+$/.test(token)) throw new ApiError(401, 'That is not a token. Paste the whole token, which starts with `wl_`.');
   return post('/sign-in', { headers: { Authorization: `Bearer ${token}` } }).catch((error) => {
-    throw hasStatus(error, 401) ? new ApiError(401, 'That token is unknown or revoked, or has expired.') : error;
+    throw hasStatus(error, 401) ? new ApiError(401, 'That token is unknown or revoked, or has expired. Create a new one with `warmlap token create`.') : error;
   });
 }
 
@@ -38,7 +38,7 @@ export function signInPage(main, problem, onSignedIn) {
     field('Token', token),
     feedback,
     h('button', { class: 'primary' }, 'Sign in'),
-    h('p', { class: 'muted' }, 'On the server, ', h('code', {}, 'warmlap token create --role view'), ' prints one. For ',
+    h('p', { class: 'muted' }, 'To get a token, run ', h('code', {}, 'warmlap token create --role view'), ' on the warmlap server. For ',
       h('code', {}, 'warmlap tune'), ', open the address that it printed.')));
   token.focus();
 }

@@ -29,7 +29,7 @@ export function profileCard({ id, profile }, jobLink) {
    * @param {number} at
    */
   const trace = (name, at) => h('li', {}, maybeLink(job && `/api/v1/sessions/${encodeURIComponent(id)}/jobs/${profile.job}/traces/${at}`, name));
-  return card('GPU time', ['The baseline under the engine’s own profiler, in ', maybeLink(job, `job ${profile.job}`), '. Profiling slows it down, so nothing was timed.'],
+  return card('GPU time', ['The baseline under the engine’s own profiler, in ', maybeLink(job, `job ${profile.job}`), '. Profiling slows the engine down, so this boot has no score.'],
     shareBars(profile.kinds),
     table([
       { title: 'Kernel', look: 'wide', cell: ({ name, shapes }) => [h('code', {}, name), shapes.length > 0 && h('small', { class: 'mono' }, shapes.join(' '))] },
@@ -49,7 +49,7 @@ export function rooflineFact({ roofline: { ceiling, bound_by: bound, reached_pct
 
 /** @param {Report} report */
 export function advisorCard({ advisor }) {
-  return advisor.length > 0 && card('Advisor', 'What a language model proposed. Its variants pass the same gates as any other.', table([
+  return advisor.length > 0 && card('Advisor', 'What a language model proposed. Its variants must pass the same checks as any other.', table([
     { title: 'After', look: 'short', cell: (asked) => count(asked.after_trials, 'trial') },
     { title: 'Answer', look: 'wide', cell: ({ error, accepted, refused }) => h('ul', { class: 'bare' },
       error && h('li', {}, badge('bad', 'Failed'), ' ', error),

@@ -22,7 +22,7 @@ const fromTo = (arms, hint) => (arms.length > 1 ? `${hint} Each figure goes from
 /** @param {Arms} arms */
 export function classesCard(arms) {
   const names = [...new Set(arms.flatMap(([, metrics]) => Object.keys(metrics?.classes ?? {})))];
-  return names.length > 0 && card('Classes', fromTo(arms, 'The kinds of request in the mix, which ran at once.'), table([
+  return names.length > 0 && card('Classes', fromTo(arms, 'Each kind of request in the workload’s mix. They all ran together.'), table([
     { title: 'Class', look: 'wide', cell: (name) => h('strong', {}, name) },
     ...CLASS_METRICS.map((metric) => ({
       title: metricTitle(metric),

@@ -33,7 +33,7 @@ function askToResume(session) {
     h('p', { class: 'muted' }, 'Each limit is a total, and includes what has been spent.'),
     h('div', { class: 'fields' }, field('Time', time, `${duration(spent.run_seconds)} spent`), limits.map(({ node }) => node)),
   ];
-  ask({ title: 'Go on with a larger budget', action: 'Resume' }, content, () => {
+  ask({ title: 'Resume with a larger budget', action: 'Resume' }, content, () => {
     const given = limits.filter(({ input }) => input.value).map(({ key, input }) => [key, input.valueAsNumber]);
     return send(session, 'resume', { budget: { time: time.value, ...Object.fromEntries(given) } });
   });

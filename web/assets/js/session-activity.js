@@ -18,9 +18,9 @@ export function activityCard(events) {
   const item = ({ id, at, kind, text }) => h('li', { key: id },
     h('time', { datetime: at, title: dateAndTime(at) }, timeOfDay(at)),
     h('span', {}, showsAll && h('strong', {}, `${capital(plain(kind))} `), text));
-  return card('Decisions', 'What the planner did, and why.',
+  return card('Decisions', 'What warmlap chose to boot, and why.',
     h('div', { class: 'corner' }, choice('events', 'Events shown', [['', 'Decisions'], ['all', 'All events']])),
     h('div', { class: 'events', tabindex: 0 },
-      wanted.length ? h('ol', {}, wanted.slice(-older.shown()).reverse().map(item)) : empty('The planner has decided nothing yet.'),
+      wanted.length ? h('ol', {}, wanted.slice(-older.shown()).reverse().map(item)) : empty('Nothing has been decided yet.'),
       wanted.length > older.shown() && h('div', { class: 'more' }, older.button())));
 }

@@ -14,7 +14,7 @@ import { button, field, prose, select } from './widgets.js';
 /** @type {Control} */
 const REST = { path: 'rest', label: 'Other keys', rows: 3, placeholder: 'accuracy: {task: gsm8k}', hint: 'YAML, for any key of a spec that has no field here.' };
 /** @type {Control} */
-const YAML = { path: 'yaml', label: 'Spec', rows: 20, hint: 'YAML or JSON, with any key of a spec. One that uploads files needs warmlap submit.' };
+const YAML = { path: 'yaml', label: 'Spec', rows: 20, hint: 'YAML or JSON, with any key of a spec. If the spec uploads files, send it with warmlap submit.' };
 
 /**
  * @param {Draft} draft
