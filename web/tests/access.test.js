@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { test } from 'node:test';
 
-import { press, region, shows } from './browser.js';
+import { GAIN, press, region, shows } from './browser.js';
 import { spec, waitingSpec } from './lab.js';
 import { suite } from './suite.js';
 
@@ -42,9 +42,9 @@ test('a token that is revoked is signed out of an open page', async (t) => {
   const { id, token } = JSON.parse(lab.token('create', '--role', 'view', '--json'));
   const page = await open(t, `${lab.url}/#token=${token}`);
   await page.getByRole('link', { name: 'waiting' }).click();
-  await region(page, 'Verdict').waitFor();
+  await region(page, GAIN).waitFor();
   lab.token('revoke', id);
-  await shows(page.getByRole('alert'), 'no longer accepts your token');
+  await shows(page.getByRole('alert'), 'has expired or was revoked');
 });
 
 test('each role is offered only what it may do', async (t) => {
@@ -57,7 +57,7 @@ test('each role is offered only what it may do', async (t) => {
     await region(page, 'node-a').waitFor();
     assert.equal(await page.getByRole('button', { name: 'Drain' }).count(), mayDrain, role);
     await page.goto(`${lab.url}/#/new`);
-    await shows(page, maySubmit ? 'Paste a command' : 'It needs the submit role');
+    await shows(page, maySubmit ? 'Paste a command' : 'a token that has the submit role');
   }
 });
 

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { faults } from './axe.js';
-import { hasFocus, press, region, shows, showsAll } from './browser.js';
+import { NEXT, hasFocus, press, region, shows, showsAll } from './browser.js';
 import { eventually, spec, waitingSpec, winningSpec } from './lab.js';
 import { suite } from './suite.js';
 
@@ -38,7 +38,7 @@ test('no page has a serious fault', async (t) => {
     await shows(page, text);
     found.push(...await faults(page, path));
   }
-  for (const [label, text, answer] of [['Command', 'vllm serve some/model', 'The budget buys'], ['Output tokens', 'plenty', 'Go to the field']]) {
+  for (const [label, text, answer] of [['Command', 'vllm serve some/model', 'The budget allows'], ['Output tokens', 'plenty', 'Go to the field']]) {
     await page.getByLabel(label).fill(text);
     await shows(page, answer);
     found.push(...await faults(page, answer));
@@ -137,7 +137,7 @@ test('a session is started, found and cancelled, and a node drained, with the ke
 
 test('what a launch inherited from its agent is shown with its command and its job', async (t) => {
   const page = await openAs(t, 'view', `#/sessions/${won.id}`);
-  await showsAll(region(page, 'Command'), 'Inherited', 'NCCL_PROTO=LL');
+  await showsAll(region(page, NEXT), 'Inherited', 'NCCL_PROTO=LL');
   await region(page, 'Variants').getByRole('link', { name: 'fast', exact: true }).click();
   await showsAll(region(page, 'Launch'), 'Inherited', 'NCCL_PROTO=LL');
 });

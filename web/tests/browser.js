@@ -50,6 +50,12 @@ export const hashOf = (page) => page.evaluate(() => location.hash);
 
 export const region = (page, name) => page.getByRole('region', { name, exact: true });
 
+/** The three questions that a session's page opens with. */
+export const [GAIN, TRUST, NEXT] = ['What did I gain?', 'Can I trust it?', 'What do I do now?'];
+
+/** The headings of the topics below the three questions. */
+export const topics = (page) => page.locator('.topic > h2').filter({ visible: true }).allInnerTexts();
+
 export const press = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
 
 /** Fails unless the text comes to be shown there. */

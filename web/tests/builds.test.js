@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { faults } from './axe.js';
-import { assertFits, column, download, press, region, saved, shows, showsAll } from './browser.js';
+import { GAIN, NEXT, TRUST, assertFits, column, download, press, region, saved, shows, showsAll, topics } from './browser.js';
 import { binary, spec } from './lab.js';
 import { suite } from './suite.js';
 
@@ -55,9 +55,14 @@ test('a series shows its steps, and each session its build’s result', async (t
   // The third mark is the regression.
   await region(page, 'Level').getByRole('group').focus();
   for (const key of ['End', 'ArrowLeft', 'Enter']) await page.keyboard.press(key);
-  await showsAll(region(page, 'Result'), 'Regression', /^−\d\d\.\d%$/, 'with 2 first and 30 last');
-  assert.deepEqual((await panels(page)).filter((it) => ['Verdict', 'In short', 'Variants'].includes(it)), []);
-  await region(page, 'Result').getByRole('link', { name: SERIES }).click();
+  await showsAll(region(page, GAIN), 'Regression', /^−\d\d\.\d%$/);
+  await shows(region(page, TRUST), 'confirmed the change');
+  await showsAll(region(page, NEXT), 'Stay on build 2', 'warmlap bisect SPEC --builds 2,...,30', /^Build 2$/);
+  await shows(region(page, 'Series'), 'Compared with');
+  assert.deepEqual((await panels(page)).slice(0, 3), [GAIN, TRUST, NEXT]);
+  assert.deepEqual((await panels(page)).filter((it) => ['Diagnosis', 'Variants'].includes(it)), []);
+  assert.doesNotMatch(await region(page, GAIN).innerText(), /Flagged|candidate/);
+  await region(page, GAIN).getByRole('link', { name: SERIES }).click();
   await shows(page, '4 builds');
 
   await page.getByRole('link', { name: 'Sessions' }).click();
@@ -65,17 +70,31 @@ test('a series shows its steps, and each session its build’s result', async (t
   assert.deepEqual(await column(page, 3), ['Broken', 'Regression', 'First', 'First']);
 
   const file = await open(t, lab.standalone(ids[1]));
-  await showsAll(region(file, 'Result'), 'Later builds are compared with it', SERIES);
+  await showsAll(region(file, GAIN), 'Later builds are compared with it', SERIES);
   assert.equal(await file.getByRole('link').count(), 0);
-  assert.doesNotMatch(await region(file, 'Result').innerText(), /inconclusive|\d\.\d%/);
+  assert.doesNotMatch(await file.locator('.answers').innerText(), /inconclusive|\d\.\d%/);
+
+  // A session that still runs has no `watch` or `bisection`, and its version is the baseline's all the same.
+  const report = await lab.api(`/sessions/${ids[2]}/report`);
+  const running = { ...report, status: 'running', watch: undefined };
+  const bisecting = { ...running, kind: 'bisect', evidence: { ...report.evidence, spec: { ...report.evidence.spec, watching: undefined } } };
+  for (const [at, json] of [running, bisecting].entries()) {
+    await page.route('**/report', (route) => route.fulfill({ json }));
+    await page.goto(`${lab.url}/#/sessions/${ids[2 + at]}`);
+    await shows(page.getByRole('heading', { level: 1 }), ['build 30', 'build oops'][at]);
+    await shows(region(page, NEXT), 'Wait for the session to finish');
+    await shows(region(page, 'Setup'), `${report.evidence.engine_version} (baseline)`);
+  }
 });
 
 test('a bisection names the first bad build, and offers no winner', async (t) => {
   const { id } = await lab.finished(await lab.submit(tiny('hunt', { kind: 'bisect', builds: ['1', '2', '3', 'bad', 'worse', 'worst'] })));
   const page = await openAs(t, 'view', `#/sessions/${id}`);
-  await showsAll(region(page, 'Result'), 'First bad: bad', /^bad does not run, and 3 does/);
+  await showsAll(region(page, GAIN), 'First bad: bad', /^bad does not run, and 3 does/);
   assert.match((await column(region(page, 'Builds tried'), 1)).join(' '), /3\s+Last good bad\s+First bad\s+the engine exited/);
-  assert.deepEqual(await panels(page), ['Health', 'Result', 'Builds tried', 'Timeline', 'Jobs', 'Decisions', 'Setup']);
+  assert.deepEqual(await panels(page), [GAIN, TRUST, NEXT, 'Health', 'Builds tried', 'Timeline', 'Jobs', 'Decisions', 'Setup']);
+  assert.deepEqual(await topics(page), ['The evidence', 'The session']);
+  await shows(region(page, NEXT), 'between builds 3 and bad');
   assert.deepEqual(await formats(page), []);
 });
 
@@ -94,11 +113,11 @@ printf '#!/bin/sh\\nexec "%s" "$@" --token-ms %s\\n' '${binary}' "$(cat ms)" > "
   const earlier = [{ id: 'e1', created_at: '2026-03-02T10:00:00Z', engine_version: '0.11', score: 1234, gain_pct: -12.5 }];
   await page.route('**/report', (route) => route.fulfill({ json: { ...report, earlier } }));
   await page.goto(`${lab.url}/#/sessions/${report.id}`);
-  await showsAll(region(page, 'Earlier tunings'), '0.11', '1,234', '≈ −12.5%');
+  await showsAll(region(page, 'Earlier sessions'), '0.11', '1,234', '≈ −12.5%');
   assert.deepEqual(await region(page, 'Source patches').locator('.diff > *').allTextContents(), ['ms', '−30', '+1']);
-  assert.deepEqual(await region(page, 'Command').locator('ins, del').allTextContents(), ['+# patch: fast.diff']);
+  assert.deepEqual(await region(page, NEXT).locator('ins, del').allTextContents(), ['+# patch: fast.diff']);
   await shows(region(page, 'Timeline'), /^Build$/);
-  await region(page, 'Variants').getByText('The compiler’s lines').click();
+  await region(page, 'Variants').getByText('Compiler output').click();
   await showsAll(region(page, 'Variants'), 'Failed: build error', '<b>nor here</b>');
   assert.deepEqual(await formats(page), ['patch', 'sh', 'spec']);
   assert.match((await download(page, 'The winner as a patch'))[1], /\n-30\n\+1\n$/);

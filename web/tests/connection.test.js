@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { hashOf, hides, press, region, shows, showsAll } from './browser.js';
+import { GAIN, hashOf, hides, press, region, shows, showsAll } from './browser.js';
 import { eventually, spec, waitingSpec } from './lab.js';
 import { suite } from './suite.js';
 
@@ -32,7 +32,7 @@ test('an open session outlasts a restart of the server, and misses and repeats n
 
   await lab.stopServer();
   await shows(page, 'Reconnecting');
-  assert.ok(await region(page, 'Verdict').isVisible());
+  assert.ok(await region(page, GAIN).isVisible());
   await lab.startServer();
   await lab.api(`/sessions/${id}/cancel`, {});
   await shows(region(page, 'Health'), 'Finished');
@@ -44,7 +44,7 @@ test('every page says since when it is stale, and catches up and clears its bann
   const id = await lab.submit(waitingSpec('before'));
   const pages = await Promise.all(['sessions', 'fleet', 'new', `sessions/${id}`].map((path) => openAs(t, 'submit', `#/${path}`)));
   const [list, fleet, form, session] = pages;
-  await Promise.all([shows(list, 'before'), shows(fleet, 'before'), shows(form, 'Paste a command'), region(session, 'Verdict').waitFor()]);
+  await Promise.all([shows(list, 'before'), shows(fleet, 'before'), shows(form, 'Paste a command'), region(session, GAIN).waitFor()]);
 
   await lab.stopServer();
   await form.getByLabel('Command').fill('vllm serve typed/meanwhile');
@@ -53,7 +53,7 @@ test('every page says since when it is stale, and catches up and clears its bann
   await press(list, 'Sign out');
   await shows(list.getByRole('alert'), 'you are still signed in');
   await Promise.all(pages.map(async (page) => {
-    await showsAll(banners(page), 'cannot be reached', 'stale since');
+    await showsAll(banners(page), 'cannot be reached', 'not been updated since');
     const since = async () => Date.parse(await banners(page).locator('time').getAttribute('datetime'));
     const first = await since();
     await page.waitForEvent('requestfailed');
@@ -70,12 +70,12 @@ test('every page says since when it is stale, and catches up and clears its bann
 test('a frozen server is shown, even on a page that only listens', async (t) => {
   const id = await lab.submit(waitingSpec('frozen'));
   const page = await openAs(t, 'view', `#/sessions/${id}`);
-  await region(page, 'Verdict').waitFor();
+  await region(page, GAIN).waitFor();
   const thaw = lab.freezeServer(t);
   await press(page, 'Sign out');
-  await showsAll(banners(page), 'does not answer', 'stale since', 'you are still signed in');
+  await showsAll(banners(page), 'does not answer', 'not been updated since', 'you are still signed in');
   thaw();
-  await hides(page, 'stale since');
+  await hides(page, 'not been updated since');
   await lab.api(`/sessions/${id}/pause`, {});
   await shows(page, /^Paused$/);
 });
@@ -87,7 +87,7 @@ test('a hidden tab holds no stream open, and catches up when it is shown', async
     Object.defineProperty(document, 'hidden', { value: hidden, configurable: true });
     document.dispatchEvent(new Event('visibilitychange'));
   }, value);
-  await region(page, 'Verdict').waitFor();
+  await region(page, GAIN).waitFor();
   await Promise.all([page.waitForRequest(/follow=false/), setHidden(true)]);
   await lab.api(`/sessions/${id}/pause`, {});
   await Promise.all([page.waitForRequest(/follow=true/), setHidden(false)]);
@@ -106,7 +106,7 @@ test('the address that tune prints opens its session, and the page says when the
 
   tune.kill('SIGINT');
   await once(tune, 'exit');
-  await shows(page, 'This run has ended');
+  await shows(page, 'This session has ended');
   assert.ok(await page.getByRole('heading', { name: 'local run' }).isVisible());
   assert.equal(await page.getByText('Reconnecting').count(), 0);
   assert.ok(await page.getByText(/^Running$/).isHidden());

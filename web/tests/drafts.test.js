@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { hasFocus, hashOf, press, region, shows } from './browser.js';
+import { GAIN, hasFocus, hashOf, press, region, shows } from './browser.js';
 import { binary } from './lab.js';
 import { suite } from './suite.js';
 
@@ -17,14 +17,14 @@ test('a pasted command is checked as it is typed, submitted, and followed to its
   assert.ok(await start.isDisabled());
 
   await page.getByLabel('Command').fill(`GREETING=hi '${binary}' sim-engine \\\n  --overrides '{"a": 1}'`);
-  const fields = { 'Input tokens': '1k', 'Output tokens': '4', Concurrency: '2', 'Most boots': '1', Name: 'from the form' };
+  const fields = { 'Input tokens': '1k', 'Output tokens': '4', Concurrency: '2', 'Boot limit': '1', Name: 'from the form' };
   for (const [label, value] of Object.entries(fields)) await page.getByLabel(label).fill(value);
   await shows(preview, 'from the form');
-  for (const text of ['{"a": 1}', 'GREETING=hi', '1,024 in, 4 out', 'rarely prove anything']) await shows(preview, text);
+  for (const text of ['{"a": 1}', 'GREETING=hi', '1,024 in, 4 out', 'rarely confirm a gain']) await shows(preview, text);
 
   await start.dblclick();
   await shows(region(page, 'Health'), 'Finished');
-  await shows(region(page, 'Verdict'), 'Baseline output throughput');
+  await shows(region(page, GAIN), 'Baseline output throughput');
   const report = await lab.api(`${(await hashOf(page)).slice(1)}/report`);
   assert.deepEqual([report.baseline.argv.slice(-2), report.baseline.env, report.evidence.spec.budget.boots], [['--overrides', '{"a": 1}'], { GREETING: 'hi' }, 1]);
   assert.equal((await lab.api('/sessions')).items.length, 1);
@@ -77,7 +77,7 @@ test('a draft outlasts Back, a reload and both editors, and its key stays in the
   const values = await Promise.all(['Command', 'Input tokens', 'Other keys'].map((label) => page.getByLabel(label).inputValue()));
   assert.deepEqual(values, [command, '2k', byHand]);
   await shows(region(page, 'What would boot'), '2,048 in');
-  assert.ok(await page.getByLabel('Most boots').isDisabled());
+  assert.ok(await page.getByLabel('Boot limit').isDisabled());
   await press(page, 'Edit as YAML');
   assert.equal(await yaml.inputValue(), edited);
 

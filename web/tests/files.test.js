@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { assertFits, download, press, region, shows } from './browser.js';
+import { NEXT, assertFits, download, press, region, shows } from './browser.js';
 import { binary } from './lab.js';
 import { suite } from './suite.js';
 
@@ -27,6 +27,7 @@ test('a dropped file is tuned, and its patch is shown and downloaded', async (t)
   await press(page, 'Start session');
 
   await shows(region(page, 'Patch'), /serve\.sh[^]*BATCH=1[^]*BATCH=8[^]*<b>tuned<\/b>/);
+  await shows(region(page, NEXT), /To update serve\.sh, run warmlap export \S+ --format patch/);
   await shows(region(page, 'Health'), 'Finished');
   const [name, patch] = await download(page, 'The winner as a patch');
   assert.equal(name, 'warmlap.patch');

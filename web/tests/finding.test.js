@@ -24,7 +24,7 @@ const lists = (page, ...names) => eventually(`the list to be ${names}`, async ()
 test('the list keeps its filters in the address', async (t) => {
   const page = await openAs(t, 'view', '#/sessions');
   await lists(page, ...ALL);
-  assert.deepEqual(await column(page, 3), ['No verdict yet', 'Not validated', 'Not validated', 'Flagged: accuracy', 'Validated win']);
+  assert.deepEqual(await column(page, 3), ['No verdict yet', 'Not validated', 'Not validated', 'Flagged: wrong answers', 'Validated win']);
   await page.getByLabel('Verdict').selectOption('validated_win');
   await page.getByLabel('Label').fill('branch=main');
   await lists(page, 'winner');

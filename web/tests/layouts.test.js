@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { assertFits, region, shows } from './browser.js';
+import { NEXT, assertFits, region, shows } from './browser.js';
 import { binary, spec } from './lab.js';
 import { suite } from './suite.js';
 
@@ -29,7 +29,7 @@ test('a layout is drawn for both arms, and each part has its own command', async
   const page = await openAs(t, 'view', `#/sessions/${routed.id}`);
   await shows(region(page, 'Layout'), /Baseline[^]*worker 1\s*2 GPUs[^]*Requests → router → worker[^]*Winner[^]*worker 3\s*1 GPU/);
   assert.equal(await region(page, 'Layout').locator('.slots i').count(), 8);
-  await shows(region(page, 'Command'), /worker[^]*# replicas: 2[^]*# replicas: 4[^]*router[^]*\{worker\.urls\}[^]*warmlap export/);
+  await shows(region(page, NEXT), /warmlap export[^]*worker[^]*# replicas: 2[^]*# replicas: 4[^]*router[^]*\{worker\.urls\}/);
   await page.setViewportSize({ width: 390, height: 800 });
   await assertFits(page);
 });

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { assertFits, column, hasFocus, hashOf, press, region, shows, showsAll } from './browser.js';
+import { GAIN, NEXT, TRUST, assertFits, column, hasFocus, hashOf, press, region, shows, showsAll, topics } from './browser.js';
 import { eventually, spec, winningSpec } from './lab.js';
 import { suite } from './suite.js';
 
@@ -26,12 +26,13 @@ async function showEdited(page, edit, query = '') {
 
 test('a win shows its gain, its grounds and the command to copy', async (t) => {
   const page = await openAs(t, 'view', `#/sessions/${won.id}`, { permissions: ['clipboard-read', 'clipboard-write'] });
-  const verdict = region(page, 'Verdict');
+  const verdict = region(page, GAIN);
   await shows(verdict, `raises output throughput by ${won.gain_pct.toFixed(1)}%`);
-  for (const ground of ['Validated win', `${won.evidence.pairs.length} pairs of fresh boots`, 'above zero', 'The answers held', 'Simulated engine']) await shows(verdict, ground);
+  await showsAll(verdict, 'Validated win', '95% interval +', /tok\/s → .* tok\/s/, '--max-batch 64');
+  await showsAll(region(page, TRUST), `${won.evidence.pairs.length} pairs of fresh boots`, 'above zero', 'The answers did not get worse', 'Simulated engine');
   assert.equal(await region(page, 'Validation').getByText(/^Pair \d/).count(), won.evidence.pairs.length);
 
-  const command = region(page, 'Command');
+  const command = region(page, NEXT);
   assert.deepEqual(await command.locator('del .part').allTextContents(), ['--eager', '--max-batch 2']);
   assert.deepEqual(await command.locator('ins .part').allTextContents(), ['--max-batch 64']);
   await press(command, 'Copy command');
@@ -42,7 +43,63 @@ test('a win shows its gain, its grounds and the command to copy', async (t) => {
   await shows(region(page, 'Decisions'), 'measure the command as it is');
   await shows(region(page, 'Timeline'), 'node-a');
   await shows(region(page, 'Sweep'), 'Speed per user');
-  assert.deepEqual(await region(page, 'Sweep').getByRole('listitem').allTextContents(), ['Baseline', 'Best']);
+  assert.deepEqual(await region(page, 'Sweep').getByRole('listitem').allTextContents(), ['Baseline', 'Winner']);
+});
+
+test('the three questions come first, in order, and fit on one screen, in the standalone report too', async (t) => {
+  const options = { viewport: { width: 1280, height: 800 } };
+  for (const page of [await openAs(t, 'view', `#/sessions/${won.id}`, options), await open(t, lab.standalone(won.id), options)]) {
+    await shows(region(page, NEXT), 'Copy command');
+    assert.deepEqual((await page.getByRole('heading', { level: 2 }).allInnerTexts()).slice(0, 3), [GAIN, TRUST, NEXT]);
+    const boxes = () => Promise.all([GAIN, TRUST, NEXT].map((name) => region(page, name).boundingBox()));
+    const [gain, trust, next] = await boxes();
+    assert.ok(gain.x < trust.x && gain.y === trust.y && trust.y + trust.height < next.y);
+    assert.ok(next.y + next.height <= 800, `the answers end at ${next.y + next.height}`);
+    await page.setViewportSize({ width: 390, height: 800 });
+    const tops = (await boxes()).map(({ y }) => y);
+    assert.ok(tops[0] < tops[1] && tops[1] < tops[2]);
+  }
+});
+
+test('a part that a session does not have takes no room', async (t) => {
+  const page = await openAs(t, 'view');
+  for (const [{ id }, text, expected] of [[won, 'Best so far', ['The evidence', 'Under load', 'The bottleneck', 'The search', 'The session']], [broken, 'out of memory', ['The session']]]) {
+    await page.goto(`${lab.url}/#/sessions/${id}`);
+    await shows(region(page, NEXT), 'Copy command');
+    await shows(page, text);
+    assert.deepEqual(await topics(page), expected);
+    for (const name of ['Layout', 'Classes', 'Capacity', 'Trade-offs', 'Patch', 'Candidate', 'Series']) assert.equal(await region(page, name).count(), 0, name);
+    // An empty box would add a gap of its own.
+    const gaps = await page.evaluate(() => {
+      const boxes = [...document.querySelectorAll('.card, .topic > h2')].filter((it) => it.checkVisibility()).map((it) => [it.tagName, it.getBoundingClientRect()]);
+      return boxes.slice(1).map(([tag, box], at) => box.top - boxes[at][1].bottom - (tag === 'H2' ? 14 : 0));
+    });
+    assert.deepEqual(gaps.filter((gap) => gap > 14.5), []);
+  }
+});
+
+test('without a win, the next step follows from why there is none', async (t) => {
+  const none = { verdict: 'unvalidated', gain_pct: null, gain_ci95_pct: null, best: won.baseline };
+  const cases = [
+    [{ verdict_reason: 'no_budget', stop_reason: 'time_exhausted' }, `warmlap resume ${won.id} --budget 4h`],
+    [{ verdict_reason: 'no_candidate', stop_reason: 'boots_exhausted' }, `--set budget.boots=${2 * won.spent.boots}`],
+    [{ verdict_reason: 'no_candidate' }, 'To search further'],
+    [{ verdict_reason: 'stopped', stop_reason: 'queue_timeout' }, 'Free a node'],
+    [{ verdict: null, status: 'running', stop_reason: null }, 'Wait for the session to finish'],
+  ];
+  const page = await openAs(t, 'view');
+  for (const [at, [change, expected]] of cases.entries()) {
+    await showEdited(page, { ...none, ...change }, `?case=${at}`);
+    await showsAll(region(page, NEXT), expected, /^The baseline$/);
+    assert.equal(await region(page, NEXT).locator('ins, del').count(), 0);
+  }
+});
+
+test('a warning is told once, as text, among the grounds', async (t) => {
+  const page = await openAs(t, 'view');
+  await showEdited(page, { warnings: [...won.warnings, 'the node was <b>busy</b>'] });
+  await shows(region(page, TRUST), 'The node was <b>busy</b>');
+  assert.equal(await region(page, TRUST).getByRole('listitem').filter({ hasText: 'simulated' }).count(), 1);
 });
 
 test('the validated gain is the only bare figure for the winner, and the search’s are marked as estimates', async (t) => {
@@ -82,7 +139,7 @@ test('Back from a job, and a reload, keep the filters, the order, the scroll pos
 test('a job that is opened by the start of its session’s id leads to that session', async (t) => {
   const page = await openAs(t, 'view', `#/sessions/${won.id.slice(0, 23)}/jobs/${jobOf('fast')}`);
   await page.getByRole('link', { name: 'winner' }).click();
-  await shows(region(page, 'Verdict'), 'Validated win');
+  await shows(region(page, GAIN), 'Validated win');
   assert.equal(await hashOf(page), `#/sessions/${won.id}`);
 });
 
@@ -124,7 +181,7 @@ test('a chart can be read and followed with the keyboard', async (t) => {
 test('a job shows its launch, latencies, telemetry and changed answers', async (t) => {
   const page = await openAs(t, 'view', `#/sessions/${won.id}/jobs/${jobOf('lossy')}`);
   const job = await lab.api(`/sessions/${won.id}/jobs/${jobOf('lossy')}`);
-  await shows(region(page, 'Answers'), 'Gate failed');
+  await shows(region(page, 'Answers'), 'Accuracy check failed');
   assert.deepEqual(await region(page, 'Launch').getByRole('listitem').allTextContents(), job.argv);
   assert.equal(await region(page, 'Answers').locator('td').nth(2).textContent(), job.accuracy.parity.changed[0].reply);
   await shows(region(page, 'Latency'), 'TTFT (ms)');
@@ -144,7 +201,7 @@ test('a job lists the questions that were marked otherwise than the baseline’s
 
 test('a failed baseline leads to its cause and its log', async (t) => {
   const page = await openAs(t, 'view', `#/sessions/${broken.id}`);
-  await shows(page, 'The baseline failed: out of memory');
+  await showsAll(region(page, NEXT), 'fix the baseline', 'The baseline failed: out of memory');
   await page.getByRole('link', { name: 'has the whole log' }).click();
   await shows(region(page, 'Failure'), 'CUDA out of memory');
   await shows(region(page, 'Log'), 'CUDA out of memory');
@@ -152,8 +209,8 @@ test('a failed baseline leads to its cause and its log', async (t) => {
 
 test('a candidate with wrong answers is neither praised nor offered for copying', async (t) => {
   const page = await openAs(t, 'view', `#/sessions/${flagged.id}`, { permissions: ['clipboard-read', 'clipboard-write'] });
-  await shows(region(page, 'Verdict'), 'its speed does not count');
-  assert.doesNotMatch(await region(page, 'Verdict').innerText(), /\+\d/);
+  await shows(region(page, GAIN), 'its speed does not count');
+  assert.doesNotMatch(await page.locator('.answers').innerText(), /\+\d/);
   await press(page, 'Copy command');
   await shows(page, 'Copied');
   assert.equal(await page.evaluate(() => navigator.clipboard.readText()), flagged.baseline.command);
@@ -163,29 +220,29 @@ test('the verdict’s sentence follows the metric and the evidence', async (t) =
   const cases = [
     [{ metric: 'p99_ttft_ms', gain_pct: 12 }, 'lowers p99 TTFT by 12.0%'],
     [{ won_on: 'slo', gain_pct: -3 }, 'meets the SLOs that the baseline misses, and lowers output throughput by 3.0%'],
-    [{ verdict: 'flagged', verdict_reason: 'regression', gain_pct: -8, gain_ci95_pct: [-9, -7] }, 'The interval is below zero'],
-    [{ verdict: 'validated_no_win', verdict_reason: 'inconclusive', gain_ci95_pct: [-2, 4], detectable_pct: 5 }, 'An effect under 5.0% could have been missed'],
-    [{ verdict: 'unvalidated', verdict_reason: 'no_budget', gain_pct: null, gain_ci95_pct: null }, 'in the search, which proves nothing'],
-    [{ gain_ci95_pct: null }, 'One pair has no spread'],
+    [{ verdict: 'flagged', verdict_reason: 'regression', gain_pct: -8, gain_ci95_pct: [-9, -7] }, 'The 95% interval is below zero', TRUST],
+    [{ verdict: 'validated_no_win', verdict_reason: 'inconclusive', gain_ci95_pct: [-2, 4], detectable_pct: 5 }, 'An effect under 5.0% could have been missed', TRUST],
+    [{ verdict: 'unvalidated', verdict_reason: 'no_budget', gain_pct: null, gain_ci95_pct: null }, 'in the search, which is only an estimate'],
+    [{ gain_ci95_pct: null }, 'One pair cannot show how much boots vary', TRUST],
     [{ verdict: 'flagged', verdict_reason: 'unearned', gain_pct: null }, 'only looks faster'],
-    [{ verdict: 'flagged', verdict_reason: 'slo', candidate: { ...won.candidate, outcome: 'held_back' } }, 'makes another figure worse'],
-    [{ verdict: 'flagged', verdict_reason: 'unusable_data', stop_detail: '3 validation pairs were disturbed' }, '3 validation pairs were disturbed'],
+    [{ verdict: 'flagged', verdict_reason: 'slo', candidate: { ...won.candidate, outcome: 'held_back' } }, 'makes another metric worse'],
+    [{ verdict: 'flagged', verdict_reason: 'unusable_data', stop_detail: '3 validation pairs were disturbed' }, '3 validation pairs were disturbed', TRUST],
   ];
   const page = await openAs(t, 'view');
-  for (const [at, [change, expected]] of cases.entries()) {
+  for (const [at, [change, expected, question = GAIN]] of cases.entries()) {
     await showEdited(page, change, `?case=${at}`);
-    await shows(region(page, 'Verdict'), expected);
+    await shows(region(page, question), expected);
   }
 });
 
-test('a report from before there were findings says only that the gate passed', async (t) => {
+test('a report from before there were findings says only that the accuracy check passed', async (t) => {
   const later = ['side_effects', 'slos', 'trade_offs', 'checks', 'drop_in', 'finding', 'grounds'];
   const earlier = JSON.parse(JSON.stringify(won, (key, value) => (later.includes(key) ? undefined : value)));
   const page = await openAs(t, 'view');
   await page.route('**/report', (route) => route.fulfill({ json: earlier }));
   await page.goto(`${lab.url}/#/sessions/${won.id}`);
-  await shows(region(page, 'Verdict'), 'The accuracy gate passed');
-  assert.doesNotMatch(await region(page, 'Verdict').innerText(), /held/);
+  await shows(region(page, TRUST), 'The accuracy check passed');
+  assert.doesNotMatch(await region(page, TRUST).innerText(), /did not get worse|checks? passed\nIt can/);
 });
 
 test('a changed value sits below the old one, and what is unchanged runs together', async (t) => {
@@ -193,7 +250,7 @@ test('a changed value sits below the old one, and what is unchanged runs togethe
   const best = { ...won.best, env: { A: 'a b' }, argv: ['serve', '--keep', '--too', '--x', '2', '--y', '-2'] };
   const page = await openAs(t, 'view');
   await showEdited(page, { baseline, best });
-  await shows(region(page, 'Command'), '--keep');
+  await shows(region(page, NEXT), '--keep');
   assert.deepEqual(await page.locator('.diff > *').allTextContents(), ['−A=1', "+A='a b'", ' serve --keep --too', '−--x 1', '+--x 2', '−--y -1', '+--y -2']);
 });
 
@@ -229,14 +286,14 @@ test('words from a newer server are shown as they are', async (t) => {
   const jobs = won.evidence.jobs.map((job) => ({ ...job, phase: 'profile', seconds: { ...job.seconds, trace: 1 } }));
   const page = await openAs(t, 'view');
   await showEdited(page, { kind: 'profile', verdict: 'too_early', verdict_reason: 'moon_phase', variants, evidence: { ...won.evidence, jobs } });
-  await shows(region(page, 'Verdict'), 'Too early: moon phase');
+  await shows(region(page, GAIN), 'Too early: moon phase');
   for (const word of ['oracle', 'Constructor', 'Not reproduced']) await shows(region(page, 'Variants'), word);
-  await shows(region(page, 'Jobs'), 'profile');
+  await shows(region(page, 'Jobs'), 'Profile');
 });
 
 test('the standalone report draws the same charts from one file', async (t) => {
   const page = await open(t, lab.standalone(won.id), { offline: true });
-  await shows(region(page, 'Verdict'), `by ${won.gain_pct.toFixed(1)}%`);
+  await shows(region(page, GAIN), `by ${won.gain_pct.toFixed(1)}%`);
   for (const name of ['Progress', 'Pareto front', 'Sweep']) await shows(region(page, name), 'Output throughput (tok/s)');
   await shows(region(page, 'Timeline'), 'node-a');
   assert.equal(await page.getByRole('link').count(), 0);

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { assertFits, region, shows, showsAll } from './browser.js';
+import { GAIN, NEXT, TRUST, assertFits, region, shows, showsAll } from './browser.js';
 import { binary, spec } from './lab.js';
 import { suite } from './suite.js';
 
@@ -36,8 +36,8 @@ test('a win shows its side effects, its SLOs and what was held back, in the one 
   const report = await compare('', { kind: 'tune', variants, workload, objective: { slo: { p99_ttft_ms: 5000 } } });
   const file = await open(t, lab.standalone(report.id), { viewport: { width: 360, height: 700 } });
   for (const page of [await pageOf(t, report), file]) {
-    await showsAll(region(page, 'Verdict'), 'The answers held', 'divergence is 0.0000', 'make tool calls', 'It is slower in', /P99 TTFT \+\d/);
-    await showsAll(region(page, 'SLOs'), 'P99 TTFT ≤ 5,000 ms', `${report.slos[0].candidate.margin_pct.toFixed(1)}% to spare`, '8 requests a round');
+    await showsAll(region(page, TRUST), 'The answers did not get worse', 'divergence is 0.0000', 'make tool calls', /other metrics? got worse/, /P99 TTFT \+\d/);
+    await showsAll(region(page, 'SLOs'), 'P99 TTFT ≤ 5,000 ms', `${report.slos[0].candidate.margin_pct.toFixed(1)}% to spare`, '8 requests per round');
     await showsAll(region(page, 'Trade-offs'), 'blurry: ≈ +', 'only the search’s estimate', '--set accuracy.require=not_harmed');
     await shows(region(page, 'Variants'), 'Held back');
   }
@@ -45,30 +45,33 @@ test('a win shows its side effects, its SLOs and what was held back, in the one 
 });
 
 test('answers that are not shown to hold are never said to', async (t) => {
-  const cases = [[{}, 'Answers unproven'], [{ accuracy: { require: 'not_harmed' } }, 'Validated win']];
+  const cases = [[{}, 'No win: answers may be worse'], [{ accuracy: { require: 'not_harmed' } }, 'Validated win']];
   for (const [more, label] of cases) {
-    const verdict = region(await pageOf(t, await compare('--blur 0.25', more)), 'Verdict');
-    await showsAll(verdict, label, 'The answers are not shown to hold', 'more than rounding');
-    assert.doesNotMatch(await verdict.innerText(), /answers held/);
+    const page = await pageOf(t, await compare('--blur 0.25', more));
+    await shows(region(page, GAIN), label);
+    await showsAll(region(page, TRUST), 'The answers may be worse', 'more than rounding');
+    assert.doesNotMatch(await page.locator('.answers').innerText(), /did not get worse/);
   }
 });
 
 test('a launch that does less says what, and how to accept it', async (t) => {
   const page = await pageOf(t, await compare('--fault broken-tools'));
-  await showsAll(region(page, 'Verdict'), 'cannot do all that the baseline can', 'It fails to make tool calls');
+  await shows(region(page, GAIN), 'cannot do all that the baseline can');
+  await shows(region(page, TRUST), 'It fails to make tool calls');
+  await showsAll(region(page, NEXT), 'Keep the baseline', 'Trade-offs');
   await showsAll(region(page, 'Trade-offs'), 'on fresh boots', '--set drop_in.tools=false');
 });
 
 test('an unmet SLO says how far each launch is', async (t) => {
   const page = await pageOf(t, await compare('', { kind: 'tune', objective: { ...ANY_TTFT, slo: { p99_e2el_ms: 0.01 } } }));
-  await showsAll(region(page, 'Verdict'), 'SLOs unmet', 'Neither the baseline nor any launch');
+  await showsAll(region(page, GAIN), 'SLOs not met', 'Neither the baseline nor any launch');
   await shows(region(page, 'SLOs'), 'quick came nearest');
   assert.equal(await region(page, 'SLOs').getByText('Misses by').count(), 2);
 });
 
 test('a win over no good request has figures and no percentage', async (t) => {
   const page = await pageOf(t, await compare('', { objective: { ...ANY_TTFT, metric: 'request_goodput', slo: { p99_e2el_ms: 300 } } }));
-  await showsAll(region(page, 'Verdict'), 'serves requests within the SLOs', '0.00 req/s → ');
+  await showsAll(region(page, GAIN), 'serves requests within the SLOs', '0.00 req/s → ');
   await shows(region(page, 'Progress'), 'Request goodput');
   await shows(region(page, 'Validation'), 'Pair 1');
   assert.equal(await region(page, 'Validation').locator('.dot').count(), 0);

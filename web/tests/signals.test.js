@@ -23,7 +23,7 @@ const { lab, openAs } = suite(async () => {
 
 test('a report says what limited both arms, and charts their signals', async (t) => {
   const page = await openAs(t, 'view', `#/sessions/${queued.id}`);
-  await shows(region(page, 'In short'), /limited by its batch limit.*--max-batch 32.*too little load/);
+  await shows(region(page, 'Diagnosis'), /limited by its batch limit.*--max-batch 32.*too little load/);
   const signals = region(page, 'Engine signals');
   for (const title of ['Requests running', 'Requests waiting', 'KV cache in use (%)']) await shows(signals, title);
   assert.equal(await signals.locator('.plot .mark.line').count(), 6);

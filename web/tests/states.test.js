@@ -43,7 +43,7 @@ test('recipes show wins first, count plain trials, and are searched and paged', 
   });
   await page.goto(`${lab.url}/#/recipes`);
   const first = region(page, 'first');
-  for (const text of ['2 other trials', '+12.3%', 'Hunch', 'Simulated', '2 × H100']) await shows(first, text);
+  for (const text of ['2 other variants', '+12.3%', 'Hunch', 'Simulated', '2 × H100']) await shows(first, text);
   assert.deepEqual(await first.locator('code').allTextContents(), ['--fast', '--slow', '--big', '--new']);
   await press(page, 'Show more');
   await region(page, 'second').waitFor();

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { assertFits, column, region, shows } from './browser.js';
+import { GAIN, TRUST, assertFits, column, region, shows } from './browser.js';
 import { binary, spec } from './lab.js';
 import { suite } from './suite.js';
 
@@ -36,10 +36,12 @@ test('the size and cost of the fleet head the page and the standalone report', a
   const { summary, baseline, best } = sized.capacity;
   for (const page of [await openAs(t, 'view', `#/sessions/${sized.id}`), await open(t, lab.standalone(sized.id))]) {
     const card = region(page, 'Capacity');
-    await shows(card, summary);
+    await shows(region(page, GAIN), summary);
     assert.deepEqual(await column(card, 1), ['Baseline', 'Winner']);
     assert.deepEqual(await column(card, 4), [baseline, best].map(({ gpus }) => String(gpus)));
-    assert.ok((await card.boundingBox()).y < (await region(page, 'Validation').boundingBox()).y);
+    assert.ok((await region(page, GAIN).getByText(summary).boundingBox()).y < (await region(page, 'Validation').boundingBox()).y);
+    await shows(region(page, TRUST), 'Accuracy was not checked');
+    assert.doesNotMatch(await region(page, TRUST).innerText(), /No answers were checked/);
     await page.setViewportSize({ width: 360, height: 700 });
     await assertFits(page);
   }

@@ -21,16 +21,16 @@ function staleNotice({ error, since }) {
   const at = since && new Date(since).toISOString();
   return notice(error.status ? 'bad' : 'warn',
     h('strong', {}, error.status ? `The server had an error: ${error.message}. ` : `${error.message} `),
-    at && ['This page is stale since ', h('time', { datetime: at }, dateAndTime(at)), '. '],
+    at && ['This page has not been updated since ', h('time', { datetime: at }, dateAndTime(at)), '. '],
     error.status ? 'Trying again…' : 'Reconnecting…');
 }
 
-const endedNotice = () => notice('info', h('strong', {}, 'This run has ended, and its server with it. '),
-  'This is the last that the page saw. The final verdict is in the terminal, and in ', h('code', {}, 'warmlap report'), '.');
+const endedNotice = () => notice('info', h('strong', {}, 'This session has ended, and its dashboard has stopped. '),
+  'The page shows its last update. The final verdict is in the terminal, and in ', h('code', {}, 'warmlap report'), '.');
 
 /** @param {NonNullable<typeof failure>} failed */
 const failureNotice = ({ what, error }) => notice('bad', h('div', { class: 'row' },
-  h('span', {}, h('strong', {}, `${what}. `), prose(messageOf(error)), error instanceof Silence && ' It may still do it when it wakes.'),
+  h('span', {}, h('strong', {}, `${what}. `), prose(messageOf(error)), error instanceof Silence && ' The action may still happen when the server responds again.'),
   h('div', { class: 'actions' }, button('Dismiss', clearFailure))));
 
 function draw() {

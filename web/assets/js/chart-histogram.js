@@ -39,7 +39,7 @@ export function drawHistogram({ title, own, baseline }, width) {
     ],
   })).filter((_, bin) => ownShares[bin] || baselineShares[bin]);
   /** @type {Series[]} */
-  const legend = [{ label: 'This job', shape: 'block', look: 'timed' }];
+  const legend = [{ label: 'This boot', shape: 'block', look: 'timed' }];
   if (baseline.length) legend.push({ label: 'Baseline', shape: 'line', look: 'baseline' });
   return { height, spots, legend, content: [axes, svg('path', { class: 'mark timed', d: bars.join('') }), baseline.length > 0 && line('baseline filled', outline)] };
 }

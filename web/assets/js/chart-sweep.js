@@ -31,7 +31,7 @@ export function sweepCurves(report) {
   const others = new Set(report.sweep.flatMap((point) => Object.keys(point.variants)));
   return [
     { ...curveOf(report, 'Baseline', (point) => point.baseline), isBaseline: true },
-    ...(report.best.name === report.baseline.name ? [] : [curveOf(report, 'Best', (point) => point.best)]),
+    ...(report.best.name === report.baseline.name ? [] : [curveOf(report, report.verdict === 'validated_win' ? 'Winner' : 'Best', (point) => point.best)]),
     ...[...others].map((name) => curveOf(report, name, (point) => point.variants[name])),
   ];
 }
@@ -54,7 +54,7 @@ export function drawSweep(curves, width) {
     return { series, points };
   }).filter(({ points }) => points.length);
   const all = measured.flatMap(({ points }) => points);
-  if (!all.length) return 'No level has been measured.';
+  if (!all.length) return 'No concurrency has been measured.';
 
   const height = 290;
   const { x, y, axes } = plane(width, height,

@@ -10,7 +10,7 @@ import { count } from './format.js';
  * For reading only. What is copied is the server's own `command`.
  * @param {string} token
  */
-const quote = (token) => (/^[\w@%+=:,./{}-]+$/.test(token) ? token : `'${token.replaceAll("'", "'\\''")}'`);
+export const quote = (token) => (/^[\w@%+=:,./{}-]+$/.test(token) ? token : `'${token.replaceAll("'", "'\\''")}'`);
 
 /** @param {SourcePatch} patch */
 export const patchName = ({ path }) => path?.split('/').at(-1) ?? 'patch.diff';

@@ -63,7 +63,7 @@ export function latencyCard({ job, records, baselineRecords }) {
     const [own, others] = [shown, baseline].map((round) => round.flatMap((record) => record[key] ?? []));
     return chart(`Distribution of ${title}`, (width) => drawHistogram({ title, own, baseline: others }, width));
   });
-  return card('Latency', 'Time to the first token, per output token, and end to end, in the timed round.',
+  return card('Latency', 'TTFT, TPOT and end-to-end latency (E2EL) of each request in the timed round.',
     last > 0 && h('div', { class: 'corner' }, choice('round', 'Round', options)), h('div', { class: 'thirds' }, charts));
 }
 
@@ -99,11 +99,11 @@ export function answersCard(results) {
   if (accuracy.task === 'none') return card('Answers', null, empty('Accuracy was not checked.'));
   const changed = changedAnswers(results);
   /** @type {import('./table.js').Column<(typeof changed)[number]>[]} */
-  const columns = ['Prompt', 'Baseline', 'This job'].map((title, at) => ({ title, look: 'wide', cell: (cells) => cells()[at] }));
+  const columns = ['Prompt', 'Baseline', 'This boot'].map((title, at) => ({ title, look: 'wide', cell: (cells) => cells()[at] }));
   return card('Answers', null,
-    h('div', { class: 'row' }, accuracy.passed ? badge('good', 'Gate passed') : badge('bad', 'Gate failed'), accuracy.reason),
+    h('div', { class: 'row' }, accuracy.passed ? badge('good', 'Accuracy check passed') : badge('bad', 'Accuracy check failed'), accuracy.reason),
     accuracy.passed && accuracy.finding && h('div', { class: 'row' }, badge(...answersTerm(accuracy)), accuracy.grounds),
     accuracy.scores.map(({ name, score, ci95, questions }) =>
       h('p', { class: 'muted' }, `${name}: ${share(score)}`, questions !== null && ` of ${count(questions, 'question')}`, ci95 && `, 95% interval ${share(ci95[0])} to ${share(ci95[1])}`)),
-    changed.length ? sortableTable('answers', { columns, rows: changed }) : number !== baseline && h('p', { class: 'muted' }, 'No answer changed against the baseline.'));
+    changed.length ? sortableTable('answers', { columns, rows: changed }) : number !== baseline && h('p', { class: 'muted' }, 'Every answer matches the baseline’s.'));
 }

@@ -145,7 +145,7 @@ async function navigate() {
   }
 }
 
-connection.addEventListener('signed-out', () => caller && askForToken('The server no longer accepts your token.'));
+connection.addEventListener('signed-out', () => caller && askForToken('Your token has expired or was revoked. Sign in with another.'));
 addEventListener('hashchange', navigate);
 showTopBar();
 navigate();

@@ -7,7 +7,7 @@ import { param, setParams } from './address.js';
 import { get } from './api.js';
 import { launchTokens } from './command.js';
 import { h } from './dom.js';
-import { NOTHING, capital, duration, memory, number, plain, share, whole } from './format.js';
+import { NOTHING, capital, duration, memory, number, share, whole } from './format.js';
 import { jobLogs } from './job-log.js';
 import { answersCard, fetchRecords, latencyCard } from './job-records.js';
 import { lengthOf, stagesOf } from './jobs.js';
@@ -21,7 +21,7 @@ import { jobUrl, sessionUrl } from './routes.js';
 import { signalsCard } from './signals.js';
 import { table } from './table.js';
 import { badge, card, copyButton, empty, facts, meter, notice, pageHead, setTitle, simulatedTag, stat, warningList } from './widgets.js';
-import { failureName, stageName } from './words.js';
+import { failureName, phaseName, stageName } from './words.js';
 
 /** The log and the records travel apart from the result, so the last of them may come a little after it. */
 const LOOKS_AFTER_END = 4;
@@ -70,8 +70,8 @@ function stagesCard(job) {
 
 /** @param {Job} job */
 function telemetryCard({ telemetry, gpus }) {
-  return card('GPU telemetry', gpus.length > 0 && `GPU ${gpus.join(', ')}, in each timed round: the fullest one’s memory, and the power of all.`,
-    !telemetry.length ? empty(gpus.length ? 'No sample was taken.' : 'This job had no GPU.') : table([
+  return card('GPU telemetry', gpus.length > 0 && `GPU ${gpus.join(', ')}, in each timed round. Memory is for the fullest GPU, and power is for all of them.`,
+    !telemetry.length ? empty(gpus.length ? 'No sample was taken.' : 'This boot had no GPU.') : table([
       { title: 'Round', cell: (round) => telemetry.indexOf(round) + 1 },
       { title: 'Peak memory', look: 'num', cell: (round) => memory(round.peak_memory_mib) },
       { title: 'Mean power', look: 'num', cell: (round) => (round.mean_power_w === null ? NOTHING : `${whole(round.mean_power_w)} W`) },
@@ -91,16 +91,16 @@ function summary(job, session) {
       backLink(sessionUrl(session.id), session.name),
       pageHead(`Job ${job.number}: ${job.name}`, stateBadge(job, session), simulatedTag(session),
         baseline !== null && baseline !== job.number && h('div', { class: 'actions' }, h('a', { class: 'button', href: jobUrl(session.id, baseline) }, 'The baseline’s job'))),
-      h('p', { class: 'muted' }, [plain(job.phase), nodesOf(job), job.reason].filter(Boolean).join(' · '))),
+      h('p', { class: 'muted' }, [phaseName(job.phase), nodesOf(job), job.reason].filter(Boolean).join(' · '))),
     failureNotice(job),
     warningList(job.warnings),
     headlineMetrics(job),
-    classesCard([['This job', job.metrics]]),
-    turnsCard([['This job', job.metrics]]),
-    signalsCard([{ label: 'This job', look: 'trial', course: job.course ?? [], signals: job.metrics?.engine }]),
+    classesCard([['This boot', job.metrics]]),
+    turnsCard([['This boot', job.metrics]]),
+    signalsCard([{ label: 'This boot', look: 'trial', course: job.course ?? [], signals: job.metrics?.engine }]),
     job.processes && card('Layout', 'Each square is a GPU. Choose a process to read its log.',
       layoutPicture(job, job.processes, { culprit: job.failure?.culprit?.process, onChoose: (chosen) => setParams({ process: String(chosen), lines: '' }) })),
-    card('Launch', 'Each box is one token. The log’s first line adds the port and the paths that the agent chose.',
+    card('Launch', 'Each box is one argument, as the engine got it. The log’s first line also shows the port and paths that the agent chose.',
       facts(launchTokens(job)), !job.parts && copyButton(job.command)),
   ];
 }

@@ -28,15 +28,15 @@ function checked({ name, engine, workload, baseline, variants, forecast, warning
   const { assumed, rounds_per_boot: rounds, capacity_boots: sizing } = forecast;
   return [
     warningList(warnings),
-    facts([['Name', name], ['Engine', engine], ['GPUs', baseline.gpus ?? 'All of a node’s'], ['Workload', workloadSummary(workload)], ...launchTokens(baseline)]),
-    h('h3', {}, `The budget buys about ${count(forecast.boots, 'boot')}`),
+    facts([['Name', name], ['Engine', engine], ['GPUs', baseline.gpus ?? 'All GPUs of one node'], ['Workload', workloadSummary(workload)], ...launchTokens(baseline)]),
+    h('h3', {}, `The budget allows about ${count(forecast.boots, 'boot')}`),
     h('div', { class: 'stats' }, stat('Search', forecast.search_boots), stat('Validation', forecast.validation_boots), stat('Sweep', forecast.sweep_boots),
       sizing > 0 && stat('Capacity', sizing)),
-    h('small', {}, `If a boot takes ${assumed.boot} and a round ${assumed.round}${rounds ? `, with ${count(rounds, 'round')} on each boot` : ''}.`),
-    forecast.boots < FEWEST_USEFUL_BOOTS && notice('warn', 'So few boots can rarely prove anything.'),
-    forecast.fits_capacity === false && notice('warn', 'The budget has no room to measure capacity.'),
-    h('h3', {}, `${count(variants.length, 'change')} to try`),
-    h('ul', { class: 'ideas', tabindex: 0 }, variants.map((variant) => h('li', {}, h('code', {}, variant.change || variant.name), variant.cause && h('small', {}, variant.cause)))),
+    h('small', {}, `This assumes that a boot takes ${assumed.boot} and a round ${assumed.round}${rounds ? `, with ${count(rounds, 'round')} on each boot` : ''}.`),
+    forecast.boots < FEWEST_USEFUL_BOOTS && notice('warn', 'So few boots can rarely confirm a gain. Raise the time budget or the boot limit.'),
+    forecast.fits_capacity === false && notice('warn', 'The budget is too small to measure capacity. Raise the time budget or the boot limit.'),
+    h('h3', {}, `${count(variants.length, 'variant')} to try`),
+    h('ul', { class: 'variants-list', tabindex: 0 }, variants.map((variant) => h('li', {}, h('code', {}, variant.change || variant.name), variant.cause && h('small', {}, variant.cause)))),
   ];
 }
 
@@ -127,7 +127,7 @@ function editor(visit) {
     h('form', { class: 'card', oninput, onsubmit, ondragover: ondrag, ondrop: ondrag }, specEditor(draft, answer?.fault, () => edit({ hasFile: true })), h('div', { class: 'row' },
       h('button', { class: 'primary', 'aria-disabled': !isReady() && 'true' }, 'Start session'),
       h('button', { type: 'button', key: 'toggle', onclick: toggle }, draft.yaml === null ? 'Edit as YAML' : 'Use the form'))),
-    card('What would boot', 'As the server reads it. Nothing runs until you start.', preview(answer)))]);
+    card('What would boot', 'How warmlap reads your input. Nothing runs until you start the session.', preview(answer)))]);
 
   const checks = poll(3600, visit.signal, async (signal) => {
     await rest(TYPING_PAUSE_SECONDS, signal);
@@ -149,6 +149,6 @@ export function newSessionPage(visit) {
   const { caller } = visit;
   setTitle('New session');
   if (maySubmit(caller) && !caller.embedded) return editor(visit);
-  const why = caller.embedded ? 'This server runs one session, and ends with it.' : `It needs the submit role, and your token’s is ${caller.role}.`;
+  const why = caller.embedded ? 'This dashboard belongs to one session. Run warmlap serve for a server that takes more.' : `Your token has the ${caller.role} role. Sign in with a token that has the submit role.`;
   screen(visit, () => [pageHead('New session'), h('div', { class: 'card' }, empty('You cannot start a session here.', why))]);
 }

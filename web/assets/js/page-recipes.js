@@ -56,7 +56,7 @@ function recipeCard(recipe) {
     h('header', {}, h('div', { class: 'row' }, h('h2', {}, title), simulatedTag(recipe)), h('p', { class: 'muted' }, about.filter(Boolean).join(' · '))),
     notable.length > 0 && h('ul', { class: 'findings' }, notable.sort((a, b) => rank(a) - rank(b)).map((finding) => findingRow(finding, key.metric))),
     recipe.profile?.length ? shareBars(recipe.profile) : null,
-    h('small', { class: 'foot' }, trials > 0 && `${count(trials, notable.length ? 'other trial' : 'trial')} · `, timeAgo(recipe.created_at),
+    h('small', { class: 'foot' }, trials > 0 && `${count(trials, notable.length ? 'other variant' : 'variant')} · `, timeAgo(recipe.created_at),
       session && [' · ', h('a', { href: sessionUrl(session) }, 'Open its session')]));
 }
 
@@ -64,11 +64,11 @@ const pages = pager('pages', 'Show more', { first: 1, step: 1 });
 
 /** @param {{items: Recipe[], hasMore: boolean}} recipes */
 const view = ({ items, hasMore }) => [
-  h('div', {}, pageHead('Recipes'), h('p', { class: 'muted' }, 'What earlier sessions learned. A win held for its own model, hardware and workload.')),
+  h('div', {}, pageHead('Recipes'), h('p', { class: 'muted' }, 'A recipe records what won and what failed in one session. A later session on a similar setup tries those wins first.')),
   h('div', { class: 'filters', role: 'search' }, searchBox('q', 'Search by any part of a model, engine, GPU or flag', { pages: '' })),
   items.length
     ? h('div', { class: 'stack' }, items.map(recipeCard))
-    : h('div', { class: 'card' }, param('q').trim() ? empty('No recipe matches.') : empty('There are no recipes yet.', 'A session leaves one when it finishes.')),
+    : h('div', { class: 'card' }, param('q').trim() ? empty('No recipe matches.', 'Try fewer words.') : empty('There are no recipes yet.', 'Each session saves one when it finishes.')),
   hasMore && h('div', { class: 'more' }, pages.button()),
 ];
 

@@ -64,10 +64,10 @@ export async function sessionPage(visit) {
   const { drawNews } = screen(visit, () => {
     const activity = memo('activity', [events.length, location.hash], () => activityCard(events));
     const { report, refusal } = reported ?? {};
+    const health = healthPanel(session, report);
     return [
       heading(session, caller, report),
-      healthPanel(session, report),
-      report ? reportView(report, (number) => jobUrl(id, number), { session, activity }) : refusal ? [errorNotice(refusal), activity] : loading(),
+      report ? reportView(report, (number) => jobUrl(id, number), { session, health, activity }) : refusal ? [health, errorNotice(refusal), activity] : [loading(), health],
     ];
   });
 

@@ -9,14 +9,14 @@ import { param, params, setParams } from './address.js';
 import { getPages, hasStatus } from './api.js';
 import { choice, pager, searchBox } from './controls.js';
 import { h } from './dom.js';
-import { NOTHING, gain, interval, plain, sentence } from './format.js';
+import { NOTHING, gain, interval, sentence } from './format.js';
 import { livePage } from './page.js';
 import { maySubmit } from './roles.js';
 import { sessionUrl, submitterUrl } from './routes.js';
 import { budgetUse } from './session-health.js';
 import { table } from './table.js';
 import { badge, empty, errorNotice, labelTags, meter, pageHead, setTitle, simulatedTag, timeAgo } from './widgets.js';
-import { STATUSES, VERDICTS, findingTerm, kindName, stageName, statusTerm, statusWord, verdictTerm } from './words.js';
+import { STATUSES, VERDICTS, findingTerm, kindName, phaseName, stageName, statusTerm, statusWord, stopName, verdictTerm } from './words.js';
 
 const FILTERS = ['q', 'label', 'submitted_by', 'status', 'verdict'];
 const PAGE_SIZE = 50;
@@ -25,8 +25,8 @@ const pages = pager('pages', 'Show more', { first: 1, step: 1 });
 /** @param {Session} session */
 function statusCell(session) {
   const { waiting_reason: waiting, phase, jobs: [job], stop_reason: stop } = session;
-  const doing = waiting ?? (stop ? plain(stop) : [phase && plain(phase), job && `${stageName(job.stage).toLowerCase()} on ${job.node}`].filter(Boolean).join(' · '));
-  return [badge(...statusTerm(session)), h('small', {}, sentence(doing))];
+  const doing = waiting ?? (stop ? stopName(stop) : [phase && phaseName(phase), job && `${stageName(job.stage).toLowerCase()} on ${job.node}`].filter(Boolean).join(' · '));
+  return [badge(...statusTerm(session)), stop !== 'completed' && stop !== 'cancelled' && h('small', {}, sentence(doing))];
 }
 
 /**
@@ -109,7 +109,7 @@ function compareLink() {
 function list({ items, hasMore, refusal }, caller) {
   if (refusal) return errorNotice(refusal);
   if (items.length) return table(COLUMNS, items, (session) => session.id);
-  if (hasMore) return empty('None of the newest sessions matches.');
+  if (hasMore) return empty('None of the newest sessions matches.', 'Choose Show more to search older ones.');
   if (Object.keys(params(...FILTERS)).length) return empty('No session matches.', 'Try fewer filters.');
   return empty('There are no sessions yet.', maySubmit(caller) && [h('a', { href: '#/new' }, 'Start one here'), ', or run '], h('code', {}, 'warmlap submit SPEC'));
 }

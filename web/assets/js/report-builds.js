@@ -1,48 +1,57 @@
-// What `watch` and `bisect` found, and what earlier tunings reached.
+// What `watch` and `bisect` found, and what earlier sessions reached.
 
 /** @import {Child} from './dom.js' */
 /** @import {Column} from './table.js' */
 /** @import {Bisection, Earlier, Interval, JobLink, Report} from './types.js' */
 /** @import {Term} from './words.js' */
-/** @typedef {{term: Term, figure?: {percent: number | null, bounds: Interval | null}, claim: string, notes: Child[]}} Told */
+/** @typedef {{term: Term, figure?: {percent: number | null, bounds: Interval | null}, claim: string, change?: string, notes: Child[]}} Told */
 
 import { drawBisection } from './chart-builds.js';
 import { chartCard } from './chart.js';
 import { h } from './dom.js';
 import { dateAndTime, estimate, gain, interval } from './format.js';
 import { jobName } from './jobs.js';
-import { metricName, metricValue } from './metrics.js';
+import { metricName, metricValue, readMetric } from './metrics.js';
 import { seriesUrl, sessionUrl } from './routes.js';
 import { table } from './table.js';
-import { badge, card, maybeLink, prose } from './widgets.js';
+import { badge, card, facts, maybeLink, prose } from './widgets.js';
 import { NO_RESULT, isStep, resultTerm } from './words.js';
 
 const EARLIER_SHOWN = 5;
+
+/** @param {number[]} [scores] */
+const mean = (scores) => (scores?.length ? scores.reduce((sum, score) => sum + score) / scores.length : null);
+
+/**
+ * @param {string} metric
+ * @param {(number | null | undefined)[]} values
+ */
+const beforeAndAfter = (metric, ...values) => (values.every((value) => typeof value === 'number') ? values.map((value) => metricValue(metric, value)).join(' → ') : undefined);
 
 /**
  * @param {Report} report
  * @param {boolean} hasLinks
  * @returns {Told | undefined}
  */
-function toldOfWatch({ watch, status, metric, evidence: { spec: { watching } } }, hasLinks) {
+function toldOfWatch({ watch, status, metric, baseline, candidate, evidence: { spec: { watching } } }, hasLinks) {
   if (!watching) return undefined;
   const place = ['Build ', h('strong', {}, watching.build), ' in the series ', maybeLink(hasLinks ? seriesUrl(watching.series) : undefined, watching.series)];
   if (!watch) {
-    const doing = watching.against ? `It is being compared with ${watching.against.build} on fresh boots.` : 'It is being measured, as the first build of a segment.';
+    const doing = watching.against ? `It is being compared with ${watching.against.build} on fresh boots.` : 'It is being measured. Later builds will be compared with it.';
     // A series has no page until it has a build.
     const notes = [watching.last ? place : `Build ${watching.build} in the series ${watching.series}`];
     if (status !== 'finished') return { term: NO_RESULT.yet, claim: doing, notes };
-    return { term: NO_RESULT.ever, claim: 'The session says nothing about its build, and adds nothing to the series.', notes };
+    return { term: NO_RESULT.ever, claim: 'This session did not judge the build, and added nothing to the series.', notes };
   }
-  const { result, build, against, broken_since: since } = watch;
+  const { result, broken_since: since } = watch;
   return {
     term: resultTerm(result),
     figure: { percent: watch.gain_pct, bounds: watch.gain_ci95_pct },
     claim: `${watch.detail}.`,
+    change: watch.gain_pct === null ? undefined : beforeAndAfter(metric, ...[baseline, candidate].map((entry) => readMetric(entry?.metrics, metric))),
     notes: [
-      [place, watch.gain_pct !== null && `, by ${metricName(metric)}`],
+      [place, watch.gain_pct !== null && `, judged by ${metricName(metric)}`],
       since && !watch.is_news && `It has been broken since ${since}.`,
-      result === 'regression' && prose(`if other builds lie between, \`warmlap bisect\` with ${against} first and ${build} last finds the cause.`),
     ],
   };
 }
@@ -52,12 +61,14 @@ function toldOfWatch({ watch, status, metric, evidence: { spec: { watching } } }
  * @param {string} metric
  * @returns {Told}
  */
-function toldOfBisection({ result, first_bad: bad, last_good: good, gain_pct: percent, gain_ci95_pct: bounds, detail }, metric) {
+function toldOfBisection({ result, first_bad: bad, last_good: good, gain_pct: percent, gain_ci95_pct: bounds, detail, builds }, metric) {
+  const ends = bad ? [good, bad].map((name) => builds.find((build) => build.name === name)) : [builds[0], builds.at(-1)];
   return {
     term: result ? resultTerm(bad ? `first bad: ${bad}` : result) : NO_RESULT.yet,
     figure: { percent, bounds },
     claim: `${detail}.`,
-    notes: [percent !== null && `The change in ${metricName(metric)} from ${bad ? `${good} to ${bad}` : 'the first build to the last'}.`],
+    change: percent === null ? undefined : beforeAndAfter(metric, ...ends.map((build) => mean(build?.scores))),
+    notes: [percent !== null && `The change in ${metricName(metric)} from ${bad ? `build ${good} to build ${bad}` : 'the first build to the last'}.`],
   };
 }
 
@@ -69,7 +80,7 @@ function toldOfBisection({ result, first_bad: bad, last_good: good, gain_pct: pe
 export function buildFinding(report, hasLinks) {
   const told = report.bisection ? toldOfBisection(report.bisection, report.metric) : toldOfWatch(report, hasLinks);
   if (!told) return undefined;
-  const { term: [tone, label], figure, claim, notes } = told;
+  const { term: [tone, label], figure, claim, change, notes } = told;
   const isProved = report.bisection ? ['found', 'spread'].includes(report.bisection.result ?? '') : isStep(report.watch?.result ?? '');
   // A bisection's sentence may open with a build's name, which must keep its case.
   const opensWithName = report.bisection?.first_bad;
@@ -78,6 +89,7 @@ export function buildFinding(report, hasLinks) {
     typeof figure?.percent === 'number' && h('p', { class: isProved ? 'figure' : 'figure cost' }, h('strong', {}, gain(figure.percent)),
       figure.bounds && h('span', { class: 'muted' }, `95% interval ${interval(figure.bounds)}`)),
     h('p', { class: 'sentence' }, opensWithName ? claim : prose(claim)),
+    change && h('p', { class: 'before-after' }, change),
     notes.map((note) => note && h('p', { class: 'muted' }, note)));
   return { tone, summary };
 }
@@ -107,11 +119,22 @@ export function bisectionCard(report, jobLink) {
       ],
     },
     { title: 'Boots', look: 'num', cell: ({ scores }) => scores.length },
-    { title: `Mean ${metricName(metric)}`, look: 'num', cell: ({ scores }) => metricValue(metric, scores.length ? scores.reduce((sum, score) => sum + score) / scores.length : null) },
+    { title: `Mean ${metricName(metric)}`, look: 'num', cell: ({ scores }) => metricValue(metric, mean(scores)) },
   ];
-  return chartCard('Builds tried', `${tried.length} of ${bisection.builds.length}, the oldest first. Each mark is one boot.`,
+  return chartCard('Builds tried', `${tried.length} of ${bisection.builds.length} builds, the oldest first. Each mark is one boot.`,
     (width) => drawBisection(bisection, metric, width), table(columns, tried, (build) => build.name));
 }
+
+/**
+ * @param {Report} report
+ * @param {boolean} hasLinks
+ */
+export const seriesCard = ({ watch }, hasLinks) => watch && card('Series', 'Where this build stands among the builds that are watched.', facts([
+  ['Series', maybeLink(hasLinks ? seriesUrl(watch.series) : undefined, watch.series)],
+  ['Compared with', watch.against],
+  ['Level', watch.level_pct !== null && [gain(watch.level_pct), h('small', {}, 'The gain over the first build of its segment.')]],
+  ['Segment', [watch.segment, h('small', {}, 'A new segment starts when the spec or the hardware changes.')]],
+]));
 
 /**
  * @param {Report} report
@@ -121,14 +144,14 @@ export function earlierCard({ earlier = [], metric }, hasLinks) {
   /** @type {Column<Earlier>[]} */
   const columns = [
     {
-      title: 'Tuned',
+      title: 'Session',
       look: 'wide',
       cell: ({ id, created_at: at, engine_version: version }) => [maybeLink(hasLinks ? sessionUrl(id) : undefined, dateAndTime(at)), version && h('small', {}, `Version ${version}`)],
     },
-    { title: 'Reached', look: 'num', cell: (tuning) => metricValue(metric, tuning.score) },
-    { title: 'The best here', look: 'num', cell: (tuning) => estimate(tuning.gain_pct) },
+    { title: 'Its best', look: 'num', cell: (session) => metricValue(metric, session.score) },
+    { title: 'This session against it', look: 'num', cell: (session) => estimate(session.gain_pct) },
   ];
-  return earlier.length > 0 && card('Earlier tunings', 'What the same model, hardware, workload and objective reached before. The boots were not paired, so a difference proves nothing.',
-    table(columns, earlier.slice(0, EARLIER_SHOWN), (tuning) => tuning.id),
+  return earlier.length > 0 && card('Earlier sessions', 'Sessions with the same model, hardware, workload and objective. They ran at other times, so each difference is only an estimate.',
+    table(columns, earlier.slice(0, EARLIER_SHOWN), (session) => session.id),
     earlier.length > EARLIER_SHOWN && h('small', {}, `The latest ${EARLIER_SHOWN} of ${earlier.length}. The JSON report has all.`));
 }

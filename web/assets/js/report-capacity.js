@@ -27,7 +27,7 @@ const replicasCell = ({ replicas, safe_rate_per_replica: safe }) =>
 /** @param {Report} report */
 export function capacityCard({ capacity, verdict }) {
   if (!capacity) return null;
-  const { rate, gpu_hour_cost: price, summary, notes } = capacity;
+  const { rate, gpu_hour_cost: price, notes } = capacity;
   /** @type {Arm[]} */
   const arms = [{ ...capacity.baseline, role: 'Baseline' }];
   if (verdict === 'validated_win') arms.push({ ...capacity.best, role: 'Winner' });
@@ -35,14 +35,13 @@ export function capacityCard({ capacity, verdict }) {
   /** @type {(Column<Arm> | false)[]} */
   const columns = [
     { title: 'Launch', look: 'wide', cell: ({ role, reason }) => [h('strong', {}, role), reason && h('small', {}, sentence(reason))] },
-    { title: 'One replica holds', look: 'num', cell: rateCell },
+    { title: 'Rate per replica', look: 'num', cell: rateCell },
     rate !== null && { title: 'Replicas', look: 'num', cell: replicasCell },
     rate !== null && { title: 'GPUs', look: 'num', cell: ({ gpus }) => (gpus === null ? NOTHING : whole(gpus)) },
-    rate !== null && price !== null && { title: 'An hour', look: 'num', cell: (arm) => money(arm.cost_per_hour) },
-    price !== null && { title: 'A million output tokens', look: 'num', cell: (arm) => money(arm.cost_per_million_tokens) },
+    rate !== null && price !== null && { title: 'Cost per hour', look: 'num', cell: (arm) => money(arm.cost_per_hour) },
+    price !== null && { title: 'Cost per million output tokens', look: 'num', cell: (arm) => money(arm.cost_per_million_tokens) },
   ];
-  return card('Capacity', `${rate === null ? 'The highest rate' : `For ${rate} req/s`} within the SLOs${price === null ? '' : `, at ${money(price)} a GPU hour`}.`,
-    summary && h('p', { class: 'sizing' }, summary),
+  return card('Capacity', `${rate === null ? 'The highest rate' : `What it takes to serve ${rate} req/s`} within the SLOs${price === null ? '' : `, at ${money(price)} per GPU hour`}.`,
     table(columns.filter((column) => column !== false), arms),
     notes.map((note) => h('small', {}, prose(note))));
 }
@@ -50,7 +49,7 @@ export function capacityCard({ capacity, verdict }) {
 /** @param {Report} report */
 export function levelsCard({ levels, metric, verdict }) {
   if (!levels?.length) return null;
-  return card('Load levels', `The validated gain in ${metricName(metric)} at each level. The verdict’s is their geometric mean.`,
+  return card('Load levels', `The validated gain in ${metricName(metric)} at each level. The overall gain is their geometric mean.`,
     forest(levels.map(({ concurrency, baseline, candidate, gain_pct: gain, gain_ci95_pct: interval }) => ({
       label: `Concurrency ${whole(concurrency)}`,
       note: `${metricValue(metric, baseline)} → ${metricValue(metric, candidate)}`,

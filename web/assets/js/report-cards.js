@@ -1,70 +1,33 @@
 // The panels of a report that hold no chart and no state.
 
-/** @import {Effect, Entry, JobLink, Metrics, Report} from './types.js' */
+/** @import {Effect, Metrics, Report} from './types.js' */
 /** @import {Row} from './intervals.js' */
 
-import { commandDiff, variableTokens } from './command.js';
+import { commandDiff } from './command.js';
 import { h } from './dom.js';
 import { NOTHING, capital, count, duration, gain, plain } from './format.js';
 import { forest } from './intervals.js';
-import { jobName, judgesBuilds } from './jobs.js';
+import { judgesBuilds } from './jobs.js';
 import { isLowerBetter, metricName, metricValue, readMetric, sloText } from './metrics.js';
 import { rooflineFact } from './report-insight.js';
 import { hardwareSummary, workloadSummary } from './summaries.js';
 import { table } from './table.js';
 import { candidatePairs } from './verdict.js';
-import { card, changeParts, copyButton, empty, facts, maybeLink, notice } from './widgets.js';
-import { failureName, seeksVerdict, tellingJob } from './words.js';
+import { card, changeParts, empty, facts } from './widgets.js';
+import { isBadBuild } from './words.js';
 
 const HEADLINE_METRICS = ['output_throughput', 'median_ttft_ms', 'p99_ttft_ms', 'median_tpot_ms', 'p99_tpot_ms', 'p99_e2el_ms', 'cached_share', 'tokens_per_joule'];
 
 /**
- * The baseline's failure, and the candidate's in validation, each with the job in which it happened.
- * @param {Report} report
- * @param {JobLink} jobLink
- */
-export const launchFailures = (report, jobLink) => Object.entries({ baseline: report.baseline, candidate: report.candidate }).map(([arm, entry]) => {
-  if (entry?.outcome !== 'failed') return null;
-  const [job, lines] = [tellingJob(entry), entry.log_lines.length ? entry.log_lines : entry.log_tail];
-  return notice('bad',
-    h('strong', {}, `${judgesBuilds(report) ? `Build ${jobName(report, entry)}` : `The ${arm}`} failed: ${failureName(entry.failure_class ?? '')}`),
-    lines.length ? h('pre', { tabindex: 0 }, lines.join('\n')) : h('p', {}, entry.reason),
-    job !== null && jobLink(job) && maybeLink(jobLink(job), `Job ${job} has the whole log`));
-});
-
-/** @param {Entry} entry */
-const inheritedRow = ({ inherited = {} }) => facts([['Inherited', Object.keys(inherited).length > 0 && [
-  variableTokens(inherited), h('small', {}, 'From the agent’s environment. The command was measured with these, and does not set them.')]]]);
-
-/**
- * The commands of parts hold placeholders, which only an export fills in.
- * @param {Report} report
- * @param {Entry} entry
- * @param {string} [look]
- */
-const takeHome = ({ id }, { parts, command }, look) => (parts
-  ? h('p', { class: 'muted' }, h('code', {}, `warmlap export ${id}`), ' writes a script that starts all of it, with the addresses filled in.')
-  : copyButton(command, look));
-
-/**
- * Only a validated command is offered for copying.
+ * The launch that was put to the test, if the first screen does not show it.
  * @param {Report} report
  */
-export function commandCard(report) {
-  const { verdict, baseline, best, candidate } = report;
-  const { watching } = report.evidence.spec;
-  if (watching && candidate) {
-    const hint = watching.against ? `Build ${watching.build}, as a change to ${watching.against.build}.` : `Build ${watching.build}.`;
-    return card('Command', hint, commandDiff(baseline, candidate), inheritedRow(candidate), takeHome(report, candidate));
-  }
-  if (verdict === 'validated_win') {
-    return card('Command', 'The winner, as a change to the baseline.', commandDiff(baseline, best), inheritedRow(best), takeHome(report, best, 'primary'));
-  }
-  return card('Command', seeksVerdict(report) && 'The baseline stands until a candidate wins.',
-    commandDiff(baseline, baseline),
-    inheritedRow(baseline),
-    takeHome(report, baseline),
-    candidate && [h('h3', {}, 'The candidate, which has not won'), commandDiff(baseline, candidate)]);
+export function candidateCard(report) {
+  const { verdict, baseline, candidate, watch, evidence: { spec: { watching } } } = report;
+  if (!candidate) return null;
+  if (!judgesBuilds(report)) return verdict !== 'validated_win' && card('Candidate', 'How the candidate differs from the baseline. It has not won.', commandDiff(baseline, candidate));
+  if (!watching || (watch && !isBadBuild(watch.result))) return null;
+  return card('This build', watching.against && `How the command of build ${watching.build} differs from that of ${watching.against.build}.`, commandDiff(baseline, candidate));
 }
 
 /** @param {Report} report */
@@ -85,7 +48,7 @@ export function validationCard(report) {
     rows.push({ label: h('strong', {}, 'All pairs'), gain: overall, interval: report.gain_ci95_pct, look: report.verdict === 'validated_win' ? 'proof total' : 'baseline total' });
   }
   const others = Map.groupBy(report.evidence.pairs.filter((pair) => !pairs.includes(pair)), (pair) => pair.candidate);
-  return card('Validation', 'Fresh boots in pairs. Only these decide. The upright line is zero.',
+  return card('Validation', 'Each pair is a fresh boot of the baseline and one of the candidate. The vertical line marks no change.',
     rows.length ? forest(rows) : empty(report.status === 'finished' ? 'No pair was completed.' : 'No pair has been completed yet.'),
     [...others].map(([name, own]) => h('small', {}, `Also validated: ${name}, with ${own.map((pair) => gain(pair.gain_pct)).join(', ')}`)));
 }
@@ -99,14 +62,14 @@ export function contributionsCard({ explanation: { changes, left_out: leftOut, f
    */
   const row = ({ change, name, measured, needed_because: need, gain_pct, gain_ci95_pct }, isKept) => ({
     label: h('code', {}, changeParts(change || name)),
-    note: [!isKept && 'Left out: it made no difference', need && `Needed: ${need}`, !measured && 'The model’s guess'].filter(Boolean).join('. '),
+    note: [!isKept && 'Left out: it made no difference', need && `Needed: ${need}`, !measured && 'Predicted, not measured'].filter(Boolean).join('. '),
     gain: gain_pct,
     interval: gain_ci95_pct,
     isEstimate: true,
     look: (isKept ? 'trial' : 'baseline') + (measured ? '' : ' hollow'),
   });
   const rows = [...changes.map((effect) => row(effect, true)), ...leftOut.map((effect) => row(effect, false))];
-  return card('What each change adds', 'The search’s estimates, each on top of the other changes. They need not add up to the validated gain.',
+  return card('What each change adds', 'The search’s estimate of each change, with the other changes in place. These may not add up to the validated gain.',
     rows.length ? forest(rows) : empty('There is no candidate to explain.'),
     failing.length > 0 && h('p', { class: 'muted' }, 'Launches failed or were rejected with ', failing.map((region, at) => [at > 0 && ', ', h('code', {}, region)])));
 }
@@ -139,15 +102,15 @@ export function metricsTable(first, arms, changes) {
  * @param {Report} report
  * @returns {[title: string, metrics: Metrics | null][]}
  */
-export function armsOf({ baseline, candidate, evidence: { spec: { watching } } }) {
+export function armsOf({ verdict, baseline, candidate, evidence: { spec: { watching } } }) {
   if (!candidate?.metrics) return [['Baseline', baseline.metrics]];
-  return watching && !watching.against ? [['This build', candidate.metrics]] : [['Baseline', baseline.metrics], [watching ? 'This build' : 'Candidate', candidate.metrics]];
+  return watching && !watching.against ? [['This build', candidate.metrics]] : [['Baseline', baseline.metrics], [watching ? 'This build' : verdict === 'validated_win' ? 'Winner' : 'Candidate', candidate.metrics]];
 }
 
 /** @param {Report} report */
 export function metricsCard(report) {
   const [{ metric, evidence }, arms] = [report, armsOf(report)];
-  const hint = candidatePairs(report).length ? `Means over the validation pairs. Only the verdict’s figures have intervals.` : 'From single boots, so a difference may be noise.';
+  const hint = candidatePairs(report).length ? `Means over the validation pairs. A small difference may be noise.` : 'From single boots, so a difference may be noise.';
   // A ratio of means is a little off the validated gain, and the page has one figure for that.
   const validated = report.gain_pct === null || report.levels?.length ? null : report.gain_pct * (isLowerBetter(metric) ? -1 : 1);
   return card('Metrics', hint, metricsTable([metric, ...Object.keys(evidence.spec.objective.slo)], arms, arms.length > 1 ? { [metric]: validated } : null));
@@ -158,8 +121,8 @@ export function evidenceCard(report) {
   const { evidence, measurement_mode: mode, metric, spent, id } = report;
   const { spec, node } = evidence;
   /** @param {string | null} text */
-  const ofBaseline = (text) => (text && (report.watch || report.bisection) ? `${text} (baseline)` : text);
-  return card('Setup', 'What these numbers hold for.',
+  const ofBaseline = (text) => (text && judgesBuilds(report) ? `${text} (baseline)` : text);
+  return card('Setup', 'What was measured, and on what. The results may differ on another setup.',
     facts([
       ['Model', report.model],
       ['Engine', [evidence.engine, ofBaseline(evidence.engine_version)].filter(Boolean).join(' ')],
@@ -170,9 +133,9 @@ export function evidenceCard(report) {
       ['Workload', workloadSummary(evidence.workload)],
       ['Objective', metricName(metric) + (spec.objective.levels?.length ? `, at concurrency ${spec.objective.levels.join(', ')}` : '')],
       ['SLOs', Object.entries(spec.objective.slo).map(([name, bound]) => sloText(name, bound)).join(', ')],
-      ['Mode', plain(mode)],
+      ['Measurement mode', plain(mode)],
       ['Spent', `${count(spent.boots, 'boot')} in ${duration(spent.run_seconds)}, after ${duration(spent.queued_seconds)} in the queue`],
       ['Session', h('code', {}, id)],
     ]),
-    h('details', {}, h('summary', {}, 'The resolved spec'), h('pre', { tabindex: 0 }, JSON.stringify(spec, null, 2))));
+    h('details', {}, h('summary', {}, 'The full spec, with its defaults'), h('pre', { tabindex: 0 }, JSON.stringify(spec, null, 2))));
 }

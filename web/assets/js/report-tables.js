@@ -12,7 +12,7 @@ import { nodesOf } from './layout.js';
 import { metricTitle, readMetric } from './metrics.js';
 import { sortableTable } from './table.js';
 import { badge, card, changeParts, empty, icon, maybeLink, tag } from './widgets.js';
-import { answersTerm, failureName, outcomeTerm, tellingJob } from './words.js';
+import { answersTerm, failureName, outcomeTerm, phaseName, tellingJob } from './words.js';
 
 /**
  * @template Row
@@ -34,7 +34,7 @@ const outcomeCell = (entry) => [
   badge(...outcomeTerm(entry)),
   entry.reason && entry.outcome !== 'pending' && h('small', {}, entry.reason),
   entry.failure_class === 'build' && entry.log_lines.length > 0 &&
-    h('details', {}, h('summary', {}, 'The compiler’s lines'), h('pre', { tabindex: 0 }, entry.log_lines.join('\n'))),
+    h('details', {}, h('summary', {}, 'Compiler output'), h('pre', { tabindex: 0 }, entry.log_lines.join('\n'))),
 ];
 
 /** @param {Entry} entry */
@@ -75,7 +75,7 @@ export function variantsCard({ variants, metric, candidate, verdict, gain_pct: v
     { title: metricTitle(metric), look: 'num', cell: (entry) => number(readMetric(entry.metrics, metric)), sortBy: (entry) => readMetric(entry.metrics, metric) },
     { title: 'Source', cell: (entry) => plain(entry.source ?? NOTHING), sortBy: (entry) => entry.source },
   ];
-  return searchableCard('Variants', 'The search’s estimate chooses the candidate, and proves nothing.',
+  return searchableCard('Variants', 'Every change to the baseline that was considered. The estimates pick the candidate, and only validation confirms a gain.',
     { columns, rows: variants, keyOf: (entry) => entry.name, order: 'Search estimate' },
     (entry) => [entry.name, entry.change, outcomeTerm(entry)[1], entry.outcome, entry.failure_class, entry.reason, entry.source]);
 }
@@ -92,12 +92,12 @@ export function jobsCard(report, jobLink) {
   const columns = [
     { title: 'Job', look: 'num', cell: (job) => job.number, sortBy: (job) => job.number },
     { title: 'Launch, and why', look: 'wide', cell: (job) => [maybeLink(jobLink(job.number), jobName(report, job)), h('small', {}, job.reason)], sortBy: (job) => jobName(report, job) },
-    { title: 'Phase', cell: (job) => plain(job.phase), sortBy: (job) => job.phase },
+    { title: 'Phase', cell: (job) => phaseName(job.phase), sortBy: (job) => job.phase },
     { title: 'Node', look: 'short', cell: nodesOf, sortBy: (job) => job.node },
     { title: 'Took', look: 'num', cell: (job) => duration(lengthOf(job)), sortBy: lengthOf },
     { title: metricTitle(metric), look: 'num', cell: result, sortBy: (job) => job.score },
   ];
-  return searchableCard('Jobs', 'Each boot that has ended, with the planner’s reason for it.',
+  return searchableCard('Jobs', 'Each boot that has ended, and each check of the installed engine.',
     { columns, rows: evidence.jobs, keyOf: (job) => job.number, order: 'Job' },
-    (job) => [jobName(report, job), job.phase, nodesOf(job), job.reason, job.failure_class]);
+    (job) => [jobName(report, job), job.phase, phaseName(job.phase), nodesOf(job), job.reason, job.failure_class, failureName(job.failure_class ?? '')]);
 }

@@ -13,18 +13,19 @@ import { choice } from './controls.js';
 import { h } from './dom.js';
 import { judgesBuilds } from './jobs.js';
 import { layoutCard } from './layout.js';
+import { nextStepAnswer } from './next-step.js';
 import { memo } from './patch.js';
-import { bisectionCard, earlierCard } from './report-builds.js';
+import { bisectionCard, earlierCard, seriesCard } from './report-builds.js';
 import { capacityCard, levelsCard } from './report-capacity.js';
-import { armsOf, commandCard, contributionsCard, evidenceCard, launchFailures, metricsCard, validationCard } from './report-cards.js';
+import { armsOf, candidateCard, contributionsCard, evidenceCard, metricsCard, validationCard } from './report-cards.js';
 import { advisorCard, profileCard } from './report-insight.js';
 import { jobsCard, variantsCard } from './report-tables.js';
 import { classesCard, turnsCard } from './report-traffic.js';
 import { sloCard, tradeOffCard } from './safety.js';
 import { reportSignalsCard, summaryCard } from './signals.js';
 import { patchCard, sourcePatchCard } from './take-home.js';
-import { verdictPanel } from './verdict.js';
-import { warningList } from './widgets.js';
+import { trustAnswer } from './trust.js';
+import { gainAnswer } from './verdict.js';
 import { seeksVerdict } from './words.js';
 
 /** More than this, and the timeline offers to show only the latest. */
@@ -36,43 +37,75 @@ const LEGIBLE_JOBS = 30;
  */
 const beside = (key, ...panels) => h('div', { class: `${key} columns` }, panels);
 
+/**
+ * Panels under one heading. The style sheet hides a topic that has none.
+ * @param {string} title
+ * @param {Child[]} panels
+ */
+const topic = (title, ...panels) => h('div', { class: 'topic stack' }, h('h2', {}, title), panels);
+
 /** @param {Report} report */
 const sweepCard = (report) => report.sweep.length > 0 &&
-  chartCard('Sweep', 'Each mark is a level of concurrency. Up and right is better.', (width) => drawSweep(sweepCurves(report), width),
+  chartCard('Sweep', 'Each mark is one concurrency. Up and right is better.', (width) => drawSweep(sweepCurves(report), width),
     report.sweep.flatMap(({ concurrency, errors }) => Object.entries(errors).map(([arm, error]) => h('small', {}, `${arm} at concurrency ${concurrency}: ${error}`))));
+
+/**
+ * The first screen. The terminal's report and the comment in CI have the same three headings.
+ * @param {Report} report
+ * @param {JobLink} jobLink
+ * @param {boolean} hasLinks
+ */
+function answers(report, jobLink, hasLinks) {
+  /** @type {(question: string, look: string, content: Child) => Child} */
+  const section = (question, look, content) => h('section', { class: `card ${look}`, 'aria-label': question }, h('h2', {}, question), content);
+  const { tone, answer } = gainAnswer(report, hasLinks);
+  return h('div', { class: 'answers' },
+    section('What did I gain?', `verdict ${tone}`, answer),
+    section('Can I trust it?', 'trust', trustAnswer(report)),
+    section('What do I do now?', 'next', nextStepAnswer(report, jobLink)));
+}
+
+/** @param {Report} report */
+const isMeasured = ({ bisection, evidence }) => !bisection && evidence.jobs.some((job) => job.score !== null);
 
 /**
  * @param {Report} report
  * @param {JobLink} jobLink
  * @param {boolean} hasLinks
  */
-function findings(report, jobLink, hasLinks) {
-  if (report.bisection) return [verdictPanel(report, hasLinks), launchFailures(report, jobLink), warningList(report.warnings), bisectionCard(report, jobLink)];
-  const isMeasured = report.evidence.jobs.some((job) => job.score !== null);
-  const { watching } = report.evidence.spec;
-  const hasSearched = report.kind === 'tune' && isMeasured;
+function evidenceCards(report, jobLink, hasLinks) {
+  if (report.bisection) return bisectionCard(report, jobLink);
+  const { pairs, spec: { watching } } = report.evidence;
   // The pairs of a series' first build compare it with itself.
-  const hasPairs = seeksVerdict(report) && isMeasured && (!watching || Boolean(watching.against && report.evidence.pairs.length));
+  const hasPairs = seeksVerdict(report) && pairs.length > 0 && (!watching || Boolean(watching.against));
   return [
-    capacityCard(report),
-    verdictPanel(report, hasLinks),
-    !watching && [earlierCard(report, hasLinks), summaryCard(report)],
-    launchFailures(report, jobLink),
-    warningList(report.warnings),
-    beside('proof-row', commandCard(report), hasPairs && validationCard(report)),
-    sourcePatchCard(report),
-    patchCard(report),
-    layoutCard(report),
+    beside('proof-row', hasPairs && validationCard(report), isMeasured(report) && metricsCard(report)),
     beside('cost-row', sloCard(report), levelsCard(report), tradeOffCard(report)),
-    reportSignalsCard(report),
-    isMeasured && !watching && chartCard('Progress', 'Each mark is one boot. A trial inside the grey band may be noise.', (width) => drawProgress(report, jobLink, width)),
-    hasSearched && beside('search-row', contributionsCard(report),
-      chartCard('Pareto front', 'Trials that no other beats in both. Up and left is better.', (width) => drawPareto(report, jobLink, width))),
-    beside('metrics-row', sweepCard(report), isMeasured && metricsCard(report)),
-    classesCard(armsOf(report)),
-    turnsCard(armsOf(report)),
+    watching ? seriesCard(report, hasLinks) : earlierCard(report, hasLinks),
   ];
 }
+
+/** @param {Report} report */
+const changeCards = (report) => [patchCard(report), sourcePatchCard(report), candidateCard(report), layoutCard(report)];
+
+/** @param {Report} report */
+const loadCards = (report) => [capacityCard(report), sweepCard(report), classesCard(armsOf(report)), turnsCard(armsOf(report))];
+
+/**
+ * @param {Report} report
+ * @param {JobLink} jobLink
+ */
+const limitCards = (report, jobLink) => [!judgesBuilds(report) && summaryCard(report), reportSignalsCard(report), profileCard(report, jobLink)];
+
+/**
+ * @param {Report} report
+ * @param {JobLink} jobLink
+ */
+const searchCards = (report, jobLink) => isMeasured(report) && [
+  chartCard('Progress', 'Each mark is one boot. A variant inside the grey band may differ only by noise.', (width) => drawProgress(report, jobLink, width)),
+  report.kind === 'tune' && beside('search-row', contributionsCard(report),
+    chartCard('Pareto front', 'The front is the launches that no other beats in both throughput and latency. Up and left is better.', (width) => drawPareto(report, jobLink, width))),
+];
 
 /**
  * @param {Report} report
@@ -81,7 +114,7 @@ function findings(report, jobLink, hasLinks) {
  */
 function timelineCard(report, jobLink, session) {
   const latest = Number(param('timeline')) || Infinity;
-  return chartCard('Timeline', 'Where the time went: each job, by its number, on its node.', (width) => drawTimeline(report, { session, latest, jobLink }, width),
+  return chartCard('Timeline', 'When each boot ran, and on which node. The numbers are job numbers.', (width) => drawTimeline(report, { session, latest, jobLink }, width),
     report.evidence.jobs.length > LEGIBLE_JOBS && h('div', { class: 'corner' },
       choice('timeline', 'Jobs shown', [['', 'All jobs'], ['100', 'Latest 100'], [String(LEGIBLE_JOBS), `Latest ${LEGIBLE_JOBS}`]])));
 }
@@ -90,13 +123,26 @@ function timelineCard(report, jobLink, session) {
  * A running session changes twice a second and its report seldom, so each part names what it is drawn from.
  * @param {Report} report
  * @param {JobLink} jobLink
- * @param {{session?: Session, activity?: Child}} [live] The session's running jobs go on the timeline.
+ * @param {{session?: Session, health?: Child, activity?: Child}} [live] The session's running jobs go on the timeline.
  */
-export const reportView = (report, jobLink, { session, activity } = {}) => [
-  memo('findings-part', [report], () => findings(report, jobLink, Boolean(session))),
-  report.variants.length > 0 && !judgesBuilds(report) && memo('variants', [report, location.hash], () => variantsCard(report, jobLink)),
-  memo('insight', [report], () => [profileCard(report, jobLink), advisorCard(report)]),
-  report.status !== 'queued' && memo('timeline', [report, session, param('timeline')], () => timelineCard(report, jobLink, session)),
-  report.evidence.jobs.length > 0 && memo('jobs', [report, location.hash], () => jobsCard(report, jobLink)),
-  beside('setup-row', activity, memo('setup', [report], () => evidenceCard(report))),
-];
+export function reportView(report, jobLink, { session, health, activity } = {}) {
+  /** @type {(name: string, build: (report: Report, jobLink: JobLink, hasLinks: boolean) => Child) => Child} */
+  const part = (name, build) => memo(name, [report], () => build(report, jobLink, Boolean(session)));
+  return [
+    part('answers-part', answers),
+    health,
+    topic('The change', !report.bisection && part('change-part', changeCards)),
+    topic('The evidence', part('evidence-part', evidenceCards)),
+    topic('Under load', !report.bisection && part('load-part', loadCards)),
+    topic('The bottleneck', !report.bisection && part('limit-part', limitCards)),
+    topic('The search', !judgesBuilds(report) && [
+      part('search-part', searchCards),
+      report.variants.length > 0 && memo('variants', [report, location.hash], () => variantsCard(report, jobLink)),
+      part('advisor-part', advisorCard),
+    ]),
+    topic('The session',
+      report.status !== 'queued' && memo('timeline', [report, session, param('timeline')], () => timelineCard(report, jobLink, session)),
+      report.evidence.jobs.length > 0 && memo('jobs', [report, location.hash], () => jobsCard(report, jobLink)),
+      beside('setup-row', activity, part('setup', evidenceCard))),
+  ];
+}

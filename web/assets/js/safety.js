@@ -12,22 +12,22 @@ import { table } from './table.js';
 import { card, icon } from './widgets.js';
 
 /** Checks and abilities, as what the candidate must be shown to do. */
-const FEATS = new Map([
+const DEMANDS = new Map([
   ['same_work', 'do the same work'],
   ['streaming', 'stream steadily'],
   ['slo', 'meet the SLOs'],
   ['good_requests', 'serve requests within the SLOs'],
-  ['slo_margin', 'clear the SLOs beyond noise'],
-  ['no_worse', 'keep other figures in bounds'],
+  ['slo_margin', 'meet the SLOs by more than noise'],
+  ['no_worse', 'keep other metrics within their limits'],
   ['like_for_like', 'write replies as long as the baseline’s'],
-  ['fair_text', 'gain on text that does not flatter speculation'],
-  ['real_work', 'earn its gain'],
+  ['fair_text', 'gain on text that does not favour speculative decoding'],
+  ['real_work', 'gain by real work'],
   ['drop_in', 'do all that the baseline can'],
   ['context', 'serve long prompts'],
   ['tools', 'make tool calls'],
-  ['json', 'keep to a JSON schema'],
-  ['levels', 'hold at every load level'],
-  ['load', 'bear the baseline’s load'],
+  ['json', 'follow a JSON schema'],
+  ['levels', 'keep up at every load level'],
+  ['load', 'handle the baseline’s load'],
 ]);
 
 /**
@@ -41,10 +41,10 @@ export function checkGrounds({ checks = {}, drop_in: abilities = {} }, pending) 
   const all = Object.entries({ ...checks, ...abilities }).filter(([name]) => !toldElsewhere.includes(name));
   const byResult = Map.groupBy(all, ([, result]) => (result === 'held' || result === 'failed' ? result : 'not_shown'));
   /** @type {['failed' | 'not_shown' | 'held', Tone, string, string][]} */
-  const kinds = [['failed', 'bad', 'failed', 'It fails to'], ['not_shown', pending, 'not shown', 'It is not shown to'], ['held', 'good', 'held', 'It is shown to']];
+  const kinds = [['failed', 'bad', 'failed', 'It fails to'], ['not_shown', pending, 'not confirmed', 'It has not been shown to'], ['held', 'good', 'passed', 'It can']];
   return kinds.flatMap(([result, tone, claim, lead]) => {
-    const feats = byResult.get(result)?.map(([name]) => FEATS.get(name) ?? `pass “${plain(name)}”`);
-    return feats ? [[tone, `${count(feats.length, 'check')} ${claim}`, `${lead} ${feats.join(', ')}`]] : [];
+    const demands = byResult.get(result)?.map(([name]) => DEMANDS.get(name) ?? `pass “${plain(name)}”`);
+    return demands ? [[tone, `${count(demands.length, 'check')} ${claim}`, `${lead} ${demands.join(', ')}`]] : [];
   });
 }
 
@@ -53,8 +53,10 @@ export function checkGrounds({ checks = {}, drop_in: abilities = {} }, pending) 
  * @returns {Ground[]}
  */
 export function sideEffectGrounds({ side_effects: effects = [] }) {
-  const each = effects.map(({ metric, change_pct: change, ci95_pct: bounds }) => `${capital(metricName(metric))} ${gain(change)}${bounds ? ` (${interval(bounds)})` : ''}`);
-  return each.length ? [['warn', `It is slower in ${count(each.length, 'way')}`, each.join(', ')]] : [];
+  // More than a few intervals in a row cannot be read.
+  const hasRoom = effects.length <= 3;
+  const each = effects.map(({ metric, change_pct: change, ci95_pct: bounds }) => `${capital(metricName(metric))} ${gain(change)}${bounds && hasRoom ? ` (${interval(bounds)})` : ''}`);
+  return each.length ? [['warn', `${count(each.length, 'other metric')} got worse`, each.join(', ')]] : [];
 }
 
 /**
@@ -69,7 +71,7 @@ function standing(metric, measured) {
     // A mean within the bound gets no tick, since it may be there by noise.
     margin < 0 && [icon('bad'), ' '], metricValue(metric, value),
     h('small', {}, margin < 0 ? `Misses by ${(-margin).toFixed(1)}%` : `${margin.toFixed(1)}% to spare`),
-    isLatency(metric) && requests !== null && h('small', {}, `${count(Math.round(requests), 'request')} a round`),
+    isLatency(metric) && requests !== null && h('small', {}, `${count(Math.round(requests), 'request')} per round`),
   ];
 }
 
@@ -82,11 +84,11 @@ export function sloCard({ slos = [], metric: objective, candidate }) {
     { title: 'SLO', cell: ({ metric, bound }) => capital(sloText(metric, bound)) },
     { title: 'Baseline', look: 'num', cell: (slo) => standing(slo.metric, slo.baseline) },
   ];
-  if (other) columns.push({ title: other === candidate?.name ? 'Candidate' : 'Nearest', look: 'num', cell: (slo) => standing(slo.metric, slo.candidate) });
+  if (other) columns.push({ title: other === candidate?.name ? 'Candidate' : 'Nearest variant', look: 'num', cell: (slo) => standing(slo.metric, slo.candidate) });
   const hint = [
-    'Means of the validation pairs where there are any.',
+    'Each value is a mean over the validation pairs, if there were any.',
     other && other !== candidate?.name && `Of all that was tried, ${other} came nearest.`,
-    objective === 'request_goodput' && 'Goodput applies latency bounds to each request, so a percentile may miss.',
+    objective === 'request_goodput' && 'Goodput checks each request against the limits, so a percentile can still be over its limit.',
   ];
   return card('SLOs', hint.filter(Boolean).join(' '), table(columns, slos));
 }
@@ -98,5 +100,5 @@ export function tradeOffCard({ trade_offs: tradeOffs = [] }) {
     h('strong', {}, `${name}: ${(validated ? gain : estimate)(percent)}`), validated ? ' on fresh boots' : ', which is only the search’s estimate',
     h('small', {}, sentence(cost)),
     h('small', {}, 'To accept that, add ', h('code', {}, `--set ${setting}`))));
-  return tradeOffs.length > 0 && card('Trade-offs', 'Faster than the best launch, and held back by a check.', h('ul', { class: 'grounds' }, tradeOffs.map(item)));
+  return tradeOffs.length > 0 && card('Trade-offs', 'These variants are faster than the best launch, but a check held them back.', h('ul', { class: 'grounds' }, tradeOffs.map(item)));
 }

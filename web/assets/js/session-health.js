@@ -3,11 +3,11 @@
 /** @import {Report, RunningJob, Session} from './types.js' */
 
 import { h } from './dom.js';
-import { capital, duration, number, plain, sentence, spanSeconds, whole } from './format.js';
+import { duration, number, sentence, spanSeconds, whole } from './format.js';
 import { nodesOf } from './layout.js';
 import { jobUrl } from './routes.js';
 import { icon, meter, timeAgo } from './widgets.js';
-import { hasFailed, stageName } from './words.js';
+import { hasFailed, phaseName, stageName, stopName } from './words.js';
 
 /** @type {Record<string, string[]>} */
 const PHASES = { tune: ['baseline', 'explore', 'validate', 'sweep'], bisect: ['baseline', 'bisect'] };
@@ -47,7 +47,7 @@ function activity(session, report) {
   if (status === 'finished') {
     return h('p', {}, icon(hasFailed(session) ? 'bad' : 'idle'), h('span', {}, sentence(session.stop_detail ?? status)));
   }
-  const lull = report?.awaits_variants ? 'it has tried all that it has, and waits for a variant to be added' : 'between jobs';
+  const lull = report?.awaits_variants ? 'every variant has been tried. The session is waiting for you to add another' : 'between boots';
   return [
     jobs.map((job) => h('p', { key: job.number }, icon('busy'), h('strong', { class: 'short' }, nodesOf(job)), runningJob(id, job))),
     (waiting || !jobs.length) && h('p', {}, icon(status === 'paused' ? 'pause' : 'wait'), h('span', {}, sentence(waiting ?? lull))),
@@ -58,7 +58,7 @@ function activity(session, report) {
 function phases({ phase, kind }) {
   const usual = PHASES[kind] ?? [];
   const steps = phase === null || usual.includes(phase) ? usual : phase === 'capacity' ? [...usual, phase] : [phase, ...usual];
-  return phase !== null && h('ol', { class: 'phases', 'aria-label': 'Phase' }, steps.map((step) => h('li', { 'aria-current': step === phase && 'step' }, capital(plain(step)))));
+  return phase !== null && h('ol', { class: 'phases', 'aria-label': 'Phase' }, steps.map((step) => h('li', { 'aria-current': step === phase && 'step' }, phaseName(step))));
 }
 
 /**
@@ -67,7 +67,8 @@ function phases({ phase, kind }) {
  */
 export function healthPanel(session, report) {
   const trials = report && [report.baseline, ...report.variants].filter((entry) => entry.job !== null && entry.outcome !== 'running').length;
-  const when = session.finished_at ? ['Finished ', timeAgo(session.finished_at), `: ${plain(session.stop_reason ?? '')}`] : ['Last progress ', timeAgo(session.last_progress_at)];
+  const { stop_reason: stop } = session;
+  const when = session.finished_at ? ['Finished ', timeAgo(session.finished_at), stop && stop !== 'completed' && `: ${stopName(stop)}`] : ['Last progress ', timeAgo(session.last_progress_at)];
   return h('section', { class: 'card health', 'aria-label': 'Health' },
     h('div', { class: 'now' }, h('div', { class: 'row' }, phases(session), h('small', {}, when)), activity(session, report)),
     h('div', { class: 'budgets' }, budgetUse(session, trials).map(({ name, fraction, text }) =>

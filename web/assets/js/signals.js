@@ -43,14 +43,14 @@ function drawGauge(arms, [key, title, factor], width) {
 const counts = ({ preemptions, prefix_hit_rate: hits, draft_acceptance: drafts, kv_cache_tokens: tokens }) => [
   tokens !== null && `a KV cache of ${whole(tokens)} tokens`,
   preemptions !== null && `${whole(preemptions)} preemptions`,
-  hits !== null && `${share(hits)} prefix hits`,
-  drafts !== null && `${share(drafts)} of drafts accepted`,
+  hits !== null && `${share(hits)} prefix cache hits`,
+  drafts !== null && `${share(drafts)} of draft tokens accepted`,
 ].filter(Boolean).join(', ');
 
 /** @param {(Arm & {signals?: Signals})[]} arms */
 export function signalsCard(arms) {
   const told = GAUGES.filter(([key]) => arms.some(({ course }) => course.some((glimpse) => glimpse[key] !== null)));
-  return told.length > 0 && card('Engine signals', 'From the engine’s own metrics during a timed round, over all workers.',
+  return told.length > 0 && card('Engine signals', 'The engine’s own metrics during a timed round, for all its workers together.',
     h('div', { class: 'thirds' }, told.map((gauge) => chart(gauge[1], (width) => drawGauge(arms, gauge, width)))),
     facts(arms.map(({ label, signals }) => [label, signals && counts(signals)])));
 }
@@ -65,5 +65,5 @@ export const reportSignalsCard = ({ diagnosis, baseline, best, verdict }) => dia
  * A change stands between backticks.
  * @param {Report} report
  */
-export const summaryCard = ({ summary = [] }) => summary.length > 0 && card('In short', null,
+export const summaryCard = ({ summary = [], baseline }) => summary.length > 0 && baseline.metrics && card('Diagnosis', 'What limited the speed, and what to try next.',
   h('div', {}, summary.map((sentence) => h('p', {}, sentence.split('`').map((text, at) => (at % 2 ? h('code', { class: 'part' }, text) : text))))));

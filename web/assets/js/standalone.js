@@ -4,15 +4,15 @@
 
 import { onParams } from './address.js';
 import { h } from './dom.js';
-import { capital, fullDate, plain } from './format.js';
+import { fullDate } from './format.js';
 import { patch } from './patch.js';
 import { reportView } from './report-view.js';
 import { badge, pageHead, setTitle, simulatedTag } from './widgets.js';
-import { kindName, statusTerm } from './words.js';
+import { kindName, statusTerm, stopName } from './words.js';
 
 /** @type {Report} */
 const report = JSON.parse(document.getElementById('report')?.textContent ?? '');
-const ending = report.stop_reason ? `${capital(plain(report.stop_reason))}: ${report.stop_detail}` : 'The session had not finished when this was written.';
+const ending = report.stop_reason ? `The session ended: ${report.stop_detail ?? stopName(report.stop_reason)}.` : 'The session had not finished when this was written.';
 const at = report.finished_at ?? report.created_at;
 
 const draw = () => patch(/** @type {HTMLElement} */ (document.getElementById('main')),

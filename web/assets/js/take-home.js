@@ -39,7 +39,7 @@ export const save = (path, usualName = 'report.json') => request(path, {}, async
 });
 
 /** @param {Entry} entry */
-const sourcePatches = ({ exact }) => exact?.build?.patches ?? [];
+export const sourcePatches = ({ exact }) => exact?.build?.patches ?? [];
 
 /**
  * No image holds what a node has to make. A build that only names a package for patches makes nothing.
@@ -65,9 +65,9 @@ const filesOf = (report) => FILES.filter(([query]) => {
 export const downloadButton = ({ id }, report) => button('Download…', () => {
   const offered = filesOf(report);
   const format = select({ name: 'format' }, offered, offered[0][0]);
-  const image = h('input', { name: 'image', autocomplete: 'off', placeholder: 'The session’s' });
+  const image = h('input', { name: 'image', autocomplete: 'off', placeholder: 'The session’s image' });
   const takesImage = offered.some(([query]) => IMAGE_FORMATS.includes(query));
-  ask({ title: 'Download', action: 'Download' }, [field('Format', format), takesImage && field('Image', image, 'For a container, if the session ran without one.')], () => {
+  ask({ title: 'Download', action: 'Download' }, [field('Format', format), takesImage && field('Image', image, 'Docker, Compose and Kubernetes need an image. Name one if the session ran without a container.')], () => {
     const isWanted = image.value.trim() && format.value.startsWith('export');
     return save(`/sessions/${id}/${format.value}${isWanted ? `&image=${encodeURIComponent(image.value.trim())}` : ''}`);
   });
@@ -97,19 +97,17 @@ function diffView(text) {
 }
 
 /** @param {Report} report */
-export function patchCard({ id, patch }) {
+export function patchCard({ patch }) {
   if (!patch?.diff && !patch?.refusal) return null;
-  return card('Patch', `What makes ${patch.file} start the winner.`,
+  return card('Patch', `The edit that makes ${patch.file} start the winner.`,
     patch.diff && diffView(patch.diff),
     patch.notes.map((note) => notice('info', note)),
-    patch.refusal ? notice('warn', prose(patch.refusal))
-      : h('p', { class: 'muted' }, 'In that file’s folder, run ', h('code', {}, `warmlap export ${id} --format patch | patch -p1`)));
+    patch.refusal && notice('warn', prose(patch.refusal)));
 }
 
 /** @param {Report} report */
-export function sourcePatchCard({ id, best }) {
+export function sourcePatchCard({ best }) {
   const patches = sourcePatches(best);
   return patches.length > 0 && card('Source patches', 'What the winner changes in the engine itself.',
-    patches.map((patch) => [h('h3', {}, patchName(patch)), diffView(patch.text)]),
-    h('p', { class: 'muted' }, h('code', {}, `warmlap export ${id} --out DIR`), ' writes a script that builds and starts it.'));
+    patches.map((patch) => [h('h3', {}, patchName(patch)), diffView(patch.text)]));
 }

@@ -56,7 +56,7 @@
  *   series: string, build: string, result: string, against: string | null, gain_pct: number | null,
  *   gain_ci95_pct: Interval | null, detail: string, is_news: boolean, broken_since: string | null, metric: string,
  *   score: number | null, level_pct: number | null, segment: number, hardware: string | null, simulated: boolean,
- *   session: string, finished_at: string | null,
+ *   session: string, finished_at: string | null, is_in_doubt?: boolean,
  * }} WatchedBuild
  *
  * @typedef {{name: string, builds: WatchedBuild[]}} BuildSeries
@@ -64,6 +64,7 @@
  * @typedef {{
  *   result: string | null, last_good: string | null, first_bad: string | null, gain_pct: number | null,
  *   gain_ci95_pct: Interval | null, detail: string, builds: {name: string, scores: number[], cause: string | null}[],
+ *   symptom?: string | null, skipped?: string[],
  * }} Bisection
  *
  * @typedef {{id: string, created_at: string, engine_version: string | null, score: number, gain_pct: number}} Earlier
@@ -144,7 +145,7 @@
  * @typedef {{
  *   spec: {
  *     budget: Budget, objective: {slo: Record<string, number>, levels?: number[]}, validation: {min_gain_pct: number}, seed: number,
- *     build?: string | null, watching?: {series: string, build: string, against: {build: string} | null, last: object | null},
+ *     accuracy?: {name: string}, build?: string | null, watching?: {series: string, build: string, against: {build: string} | null, last: object | null},
  *   },
  *   engine: string, engine_version: string | null, image_digest: string | null, workload: Workload,
  *   node: Machine | null, gpus: Gpu[], pairs: Pair[], jobs: Job[],

@@ -47,19 +47,19 @@ const outcome = vocabulary({
 });
 
 const finding = vocabulary({
-  harmless: ['good', 'The answers held'],
-  not_shown: ['warn', 'The answers are not shown to hold'],
-  harmed: ['bad', 'The answers are worse'],
+  harmless: ['good', 'The answers did not get worse'],
+  not_shown: ['warn', 'The answers may be worse'],
+  harmed: ['bad', 'The answers got worse'],
 });
 
 /**
- * A gate that is passed does not show that the answers held. Only a finding does.
+ * Passing the check does not show that the answers are as good. Only a finding does.
  * @param {Accuracy} accuracy
  * @returns {Term}
  */
 export function answersTerm(accuracy) {
-  if (!accuracy.passed) return ['bad', 'The accuracy gate failed'];
-  return accuracy.finding ? finding(accuracy.finding) : ['good', 'The accuracy gate passed'];
+  if (!accuracy.passed) return ['bad', 'The accuracy check failed'];
+  return accuracy.finding ? finding(accuracy.finding) : ['good', 'The accuracy check passed'];
 }
 
 /**
@@ -68,11 +68,13 @@ export function answersTerm(accuracy) {
  */
 const REASONS = new Map([
   ['inconclusive', ['warn', 'inconclusive']],
-  ['accuracy_not_shown', ['warn', 'answers unproven']],
-  ['slo_unmet', ['bad', 'SLOs unmet']],
-  ['slo', ['bad', 'SLO']],
-  ['drop_in', ['bad', 'does less']],
-  ['unearned', ['bad', 'unearned gain']],
+  ['accuracy_not_shown', ['warn', 'answers may be worse']],
+  ['slo_unmet', ['bad', 'SLOs not met']],
+  ['slo', ['bad', 'misses a limit']],
+  ['accuracy', ['bad', 'wrong answers']],
+  ['not_engaged', ['bad', 'change had no effect']],
+  ['drop_in', ['bad', 'loses a feature']],
+  ['unearned', ['bad', 'only looks faster']],
 ]);
 
 export const agentState = vocabulary({
@@ -84,18 +86,60 @@ export const agentState = vocabulary({
   away: ['warn', 'Away'],
 });
 
-const stage = vocabulary({ waiting_for_gpus: ['wait', 'Waiting for GPUs'], warmup: ['busy', 'Warm-up'], timed: ['busy', 'Timed round'] });
+const stage = vocabulary({ waiting_for_gpus: ['wait', 'Waiting for GPUs'], warmup: ['busy', 'Warm-up'], eval: ['busy', 'Accuracy check'], timed: ['busy', 'Timed round'] });
 
 /** @param {string} word */
 export const stageName = (word) => stage(word)[1];
 
-const failure = vocabulary({ patch: ['bad', 'Patch does not apply'], build: ['bad', 'Build error'] });
+const phase = vocabulary({ explore: ['busy', 'Search'], validate: ['busy', 'Validation'] });
+
+/** @param {string} word */
+export const phaseName = (word) => phase(word)[1];
+
+const STOPS = new Map([
+  ['converged', 'the search stopped improving'],
+  ['space_exhausted', 'nothing left to try'],
+  ['time_exhausted', 'out of time'],
+  ['boots_exhausted', 'out of boots'],
+  ['trials_exhausted', 'out of trials'],
+  ['gpu_hours_exhausted', 'out of GPU hours'],
+  ['conc_sweep_failed', 'the sweep failed'],
+  ['baseline_failed', 'the baseline failed'],
+  ['baseline_arg_error', 'the engine refused the baseline’s arguments'],
+  ['baseline_accuracy_failed', 'the baseline failed the accuracy check'],
+  ['queue_timeout', 'no node became free in time'],
+  ['agent_lost', 'the agent was lost'],
+]);
 
 /**
- * In lower case, as the rest of a sentence.
+ * Why a session stopped, as the rest of a sentence.
+ * @param {string} word
+ */
+export const stopName = (word) => STOPS.get(word) ?? plain(word);
+
+const FAILURE_NAMES = new Map([
+  ['argument', 'flag refused'],
+  ['unsupported', 'unsupported settings'],
+  ['kv_cache', 'too little KV cache'],
+  ['model', 'model did not load'],
+  ['device', 'no usable GPU'],
+  ['collective', 'NCCL or RCCL error'],
+  ['request', 'request error'],
+  ['eval', 'error in the accuracy check'],
+  ['patch', 'patch does not apply'],
+  ['build', 'build error'],
+  ['not_engaged', 'change had no effect'],
+  ['program', 'missing program, image or secret'],
+  ['port', 'port problem'],
+  ['gpu_busy', 'GPU in use'],
+  ['node', 'node fault'],
+]);
+
+/**
+ * As the rest of a sentence.
  * @param {string} word A failure's class.
  */
-export const failureName = (word) => failure(word)[1].toLowerCase();
+export const failureName = (word) => FAILURE_NAMES.get(word) ?? plain(word);
 
 const result = vocabulary({
   first: ['info', 'First'],
@@ -103,7 +147,7 @@ const result = vocabulary({
   regression: ['bad', 'Regression'],
   improvement: ['good', 'Improvement'],
   broken: ['bad', 'Broken'],
-  spread: ['warn', 'Spread'],
+  spread: ['warn', 'Spread over builds'],
   inconclusive: ['warn', 'Inconclusive'],
 });
 
@@ -122,6 +166,12 @@ export const NO_RESULT = { yet: ['wait', 'No result yet'], ever: ['idle', 'Not j
  * @param {string} word Its result.
  */
 export const isStep = (word) => word === 'regression' || word === 'improvement';
+
+/**
+ * Whether the build before it is the one to deploy.
+ * @param {string} word A build's result.
+ */
+export const isBadBuild = (word) => word === 'regression' || word === 'broken';
 
 /**
  * What a session of `watch` or `bisect` has in place of a verdict.
