@@ -14,7 +14,7 @@ use super::words::{Row, after, or_blank};
 pub fn rows(report: &Report) -> Vec<Row> {
     let of_candidate = |lines: fn(&Entry) -> Vec<String>| report.candidate.as_ref().map(lines).unwrap_or_default();
     vec![
-        ("Accuracy", chain([accuracy(report)], answers(report)).collect()),
+        ("Accuracy", chain(accuracy(report), answers(report)).collect()),
         ("Checks", of_candidate(checks)),
         ("Drop-in", of_candidate(drop_in)),
         ("Levels", report.levels.iter().map(|it| level(report, it)).collect()),
@@ -49,12 +49,14 @@ fn gate(accuracy: &Accuracy) -> String {
     }
 }
 
-fn accuracy(report: &Report) -> String {
+/// Absent where the answers failed on their finding, which `answers` tells.
+fn accuracy(report: &Report) -> Option<String> {
     let (who, judged) = report.candidate.as_ref().map_or(("baseline", &report.baseline), |it| ("candidate", it));
     let Some(accuracy) = judged.accuracy.as_ref().filter(|it| it.task != TaskName::None) else {
-        return "not checked".to_owned();
+        return Some("not checked".to_owned());
     };
-    format!("the {who} {}: {}", gate(accuracy), accuracy.reason)
+    let is_told = report.candidate.is_some() && accuracy.assurance.grounds.as_ref() == Some(&accuracy.reason);
+    (!is_told || finding(accuracy).is_none()).then(|| format!("the {who} {}: {}", gate(accuracy), accuracy.reason))
 }
 
 fn answers(report: &Report) -> Option<String> {

@@ -29,7 +29,7 @@ test('a win shows its gain, its grounds and the command to copy', async (t) => {
   const verdict = region(page, GAIN);
   await shows(verdict, `raises output throughput by ${won.gain_pct.toFixed(1)}%`);
   await showsAll(verdict, 'Validated win', '95% interval +', /tok\/s → .* tok\/s/, '--max-batch 64');
-  await showsAll(region(page, TRUST), `${won.evidence.pairs.length} pairs of fresh boots`, 'above zero', 'The answers did not get worse', 'Simulated engine');
+  await showsAll(region(page, TRUST), `${won.evidence.pairs.length} pairs of fresh boots`, 'above zero', 'The answers are as good as the baseline’s', 'Simulated engine');
   assert.equal(await region(page, 'Validation').getByText(/^Pair \d/).count(), won.evidence.pairs.length);
 
   const command = region(page, NEXT);
@@ -40,7 +40,7 @@ test('a win shows its gain, its grounds and the command to copy', async (t) => {
   assert.equal(await page.evaluate(() => navigator.clipboard.readText()), won.best.command);
 
   await shows(region(page, 'What each change adds'), '--max-batch 64');
-  await shows(region(page, 'Decisions'), 'measure the command as it is');
+  await shows(region(page, 'Decisions'), 'measure the baseline: your command, unchanged');
   await shows(region(page, 'Timeline'), 'node-a');
   await shows(region(page, 'Sweep'), 'Speed per user');
   assert.deepEqual(await region(page, 'Sweep').getByRole('listitem').allTextContents(), ['Baseline', 'Winner']);

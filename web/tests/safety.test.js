@@ -36,7 +36,7 @@ test('a win shows its side effects, its SLOs and what was held back, in the one 
   const report = await compare('', { kind: 'tune', variants, workload, objective: { slo: { p99_ttft_ms: 5000 } } });
   const file = await open(t, lab.standalone(report.id), { viewport: { width: 360, height: 700 } });
   for (const page of [await pageOf(t, report), file]) {
-    await showsAll(region(page, TRUST), 'The answers did not get worse', 'divergence is 0.0000', 'make tool calls', /other metrics? got worse/, /P99 TTFT \+\d/);
+    await showsAll(region(page, TRUST), 'The answers are as good as the baseline’s', 'divergence is 0.0000', 'make tool calls', /other metrics? got worse/, /P99 TTFT \+\d/);
     await showsAll(region(page, 'SLOs'), 'P99 TTFT ≤ 5,000 ms', `${report.slos[0].candidate.margin_pct.toFixed(1)}% to spare`, '8 requests per round');
     await showsAll(region(page, 'Trade-offs'), 'blurry: ≈ +', 'only the search’s estimate', '--set accuracy.require=not_harmed');
     await shows(region(page, 'Variants'), 'Held back');
@@ -45,11 +45,11 @@ test('a win shows its side effects, its SLOs and what was held back, in the one 
 });
 
 test('answers that are not shown to hold are never said to', async (t) => {
-  const cases = [[{}, 'No win: answers may be worse'], [{ accuracy: { require: 'not_harmed' } }, 'Validated win']];
+  const cases = [[{}, 'No win: answers not shown to be as good'], [{ accuracy: { require: 'not_harmed' } }, 'Validated win']];
   for (const [more, label] of cases) {
     const page = await pageOf(t, await compare('--blur 0.25', more));
     await shows(region(page, GAIN), label);
-    await showsAll(region(page, TRUST), 'The answers may be worse', 'more than rounding');
+    await showsAll(region(page, TRUST), 'The answers are not shown to be as good as the baseline’s', 'more than rounding');
     assert.doesNotMatch(await page.locator('.answers').innerText(), /did not get worse/);
   }
 });
@@ -64,7 +64,7 @@ test('a launch that does less says what, and how to accept it', async (t) => {
 
 test('an unmet SLO says how far each launch is', async (t) => {
   const page = await pageOf(t, await compare('', { kind: 'tune', objective: { ...ANY_TTFT, slo: { p99_e2el_ms: 0.01 } } }));
-  await showsAll(region(page, GAIN), 'SLOs not met', 'Neither the baseline nor any launch');
+  await showsAll(region(page, GAIN), 'SLOs not met', 'Neither the baseline nor any variant');
   await shows(region(page, 'SLOs'), 'quick came nearest');
   assert.equal(await region(page, 'SLOs').getByText('Misses by').count(), 2);
 });

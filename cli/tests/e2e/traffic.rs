@@ -120,6 +120,15 @@ fn a_dataset_fills_in_the_workload_over_rest_as_it_does_in_the_cli() {
 }
 
 #[test]
+fn a_dataset_too_short_for_the_concurrency_is_named_as_the_cause() {
+    let scratch = Scratch::new();
+    scratch.write("few.jsonl", "{\"prompt\": \"Hello\"}\n".repeat(3));
+    scratch.spec(json!({"workload": {"dataset": "few.jsonl", "concurrency": 8}}));
+    let cause = "workload.concurrency: 8 is too many, since the dataset has only 3 requests";
+    scratch.warmlap(&["check", "spec.json"]).run().assert_fails(2, cause);
+}
+
+#[test]
 fn the_size_and_cost_of_a_fleet_head_every_report() {
     let scratch = Scratch::new();
     // Four at a time for 40 ms each is 100 a second.

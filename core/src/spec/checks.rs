@@ -7,6 +7,7 @@ use super::settings::{AdvisorSettings, Kind, Validating};
 use super::stored::PRIORITIES;
 use super::text_or::TextOr;
 use crate::base::document::{Problem, Within};
+use crate::base::text::count;
 use crate::job::Mode;
 use crate::launch::engine::Operands;
 use crate::launch::{Deployment, Dialect, Facts, split_part};
@@ -120,6 +121,14 @@ impl SpecFile {
             }
             _ if objective.metric.is_cost() && self.capacity.is_none_or(|goal| goal.gpu_hour_cost.is_none()) => {
                 Err(Problem::at("objective.metric", "a cost needs a price; set capacity.gpu_hour_cost"))
+            }
+            _ if workload.arrivals == Arrivals::Closed
+                && requests < concurrency
+                && self.workload.requests.is_none() =>
+            {
+                let cause = format!("the dataset has only {}", count(*requests, "request"));
+                let fix = format!("lower it, or repeat the file by setting `requests` to {concurrency} or more");
+                Err(Problem::at("workload.concurrency", format!("{concurrency} is too many, since {cause}; {fix}")))
             }
             _ if workload.arrivals == Arrivals::Closed && requests < concurrency => Err(Problem::at(
                 "workload.requests",

@@ -221,8 +221,8 @@ impl Reader<'_> {
             let is_same = dialect.id(&deployment) == dialect.id(self.baseline);
             ensure!(
                 !is_same || self.file.kind != Kind::Bisect,
-                "{name} would run the same command as the first build; write {BUILD_NAME} where the command, the \
-                 image or `env` names it"
+                "{name} would run the same command as the first build; list each build once, and write {BUILD_NAME} \
+                 where the command, the image or `env` names it"
             );
             warnings.extend(
                 edit.patches.iter().filter_map(|it| Some(format!("{} cannot apply: {}", it.name(), it.flaw()?).into())),

@@ -134,7 +134,8 @@ fn after_watch(report: &Report, WatchedBuild { build, result, against, .. }: &Wa
             "Stay on {good}. If other builds lie between, `warmlap bisect` with {good} first and {build} last finds the cause."
         ),
         (BuildResult::Broken, _) => {
-            let log = report.candidate.iter().flat_map(|it| read_log(report, it, "Its log is here"));
+            let log = chain(&report.candidate, [&report.baseline]).find(|entry| entry.failed_job.is_some());
+            let log = log.into_iter().flat_map(|entry| read_log(report, entry, "Its log is here"));
             return chain([Advice(format!("Do not deploy {build}."))], log).collect();
         }
         _ => "Run `warmlap watch` again with the next build.".to_owned(),

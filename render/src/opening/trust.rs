@@ -4,12 +4,20 @@ use itertools::chain;
 use warmlap_core::base::text::count;
 use warmlap_core::history::VerdictReason::{Inconclusive, NoGain};
 use warmlap_core::report::Report;
+use warmlap_core::spec::series::BuildResult;
 
 use crate::safety;
 use crate::words::{Row, interval};
 
 pub fn rows(report: &Report) -> Vec<Row> {
-    chain([("Evidence", evidence(report))], safety::rows(report)).collect()
+    let (boots, has_pairs) = (count(report.spent.boots, "boot"), !report.evidence.pairs.is_empty());
+    // With no other build to compare with, the checks would only tell of noise.
+    let alone = match report.watch.as_ref().map(|watched| watched.result) {
+        Some(BuildResult::First) => format!("{boots} of this build, with no earlier one to compare it with"),
+        Some(BuildResult::Broken) if !has_pairs => format!("it was found broken in {boots}, before any comparison"),
+        _ => return chain([("Evidence", evidence(report))], safety::rows(report)).collect(),
+    };
+    vec![("Evidence", vec![alone])]
 }
 
 fn evidence(report: &Report) -> Vec<String> {

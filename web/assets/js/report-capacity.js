@@ -1,4 +1,4 @@
-// What serving the wanted rate takes and costs, and how the objective fares at each load.
+// What serving the wanted rate takes and costs.
 
 /** @import {Column} from './table.js' */
 /** @import {Report, Sizing} from './types.js' */
@@ -6,8 +6,6 @@
 
 import { h } from './dom.js';
 import { NOTHING, count, money, number, sentence, whole } from './format.js';
-import { forest } from './intervals.js';
-import { metricName, metricValue } from './metrics.js';
 import { table } from './table.js';
 import { card, prose } from './widgets.js';
 
@@ -44,17 +42,4 @@ export function capacityCard({ capacity, verdict }) {
   return card('Capacity', `${rate === null ? 'The highest rate' : `What it takes to serve ${rate} req/s`} within the SLOs${price === null ? '' : `, at ${money(price)} per GPU hour`}.`,
     table(columns.filter((column) => column !== false), arms),
     notes.map((note) => h('small', {}, prose(note))));
-}
-
-/** @param {Report} report */
-export function levelsCard({ levels, metric, verdict }) {
-  if (!levels?.length) return null;
-  return card('Load levels', `The validated gain in ${metricName(metric)} at each level. The overall gain is their geometric mean.`,
-    forest(levels.map(({ concurrency, baseline, candidate, gain_pct: gain, gain_ci95_pct: interval }) => ({
-      label: `Concurrency ${whole(concurrency)}`,
-      note: `${metricValue(metric, baseline)} → ${metricValue(metric, candidate)}`,
-      look: interval && interval[1] < 0 ? 'failed' : verdict === 'validated_win' ? 'proof' : 'baseline',
-      gain,
-      interval,
-    }))));
 }

@@ -30,7 +30,7 @@ function unvalidatedSentence(report) {
   if (hasFailed(report)) return `The session ended without a result: ${stopName(report.stop_reason ?? '')}.`;
   if (!seeksVerdict(report)) return `A ${plain(report.kind)} only takes measurements, so it has no verdict.`;
   if (status === 'finished') {
-    if (report.verdict_reason === 'slo_unmet') return 'Neither the baseline nor any launch that was tried meets the SLOs.';
+    if (report.verdict_reason === 'slo_unmet') return 'Neither the baseline nor any variant meets the SLOs.';
     if (report.verdict_reason === 'no_candidate' && report.trade_offs?.length) return 'A variant looked faster, but a check held it back.';
     if (report.verdict_reason === 'no_candidate') return 'No variant beat the baseline.';
     const why = report.verdict_reason === 'no_budget' ? 'The budget ran out before validation.' : 'The session stopped before validation decided.';
@@ -53,7 +53,7 @@ function verdictSentence(report) {
     case 'inconclusive': return 'The difference between the candidate and the baseline may be noise.';
     case 'regression': return `The candidate is worse: it ${effect(report)}.`;
     case 'accuracy': return 'The candidate gets answers wrong, so its speed does not count.';
-    case 'accuracy_not_shown': return 'The candidate is faster, but its answers may be worse.';
+    case 'accuracy_not_shown': return 'The candidate is faster, but its answers are not shown to be as good as the baseline’s.';
     case 'slo': return report.candidate?.outcome === 'held_back'
       ? 'The candidate makes another metric worse than the spec allows.'
       : 'Fresh boots did not confirm that the candidate meets the SLOs.';

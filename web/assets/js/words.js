@@ -47,8 +47,8 @@ const outcome = vocabulary({
 });
 
 const finding = vocabulary({
-  harmless: ['good', 'The answers did not get worse'],
-  not_shown: ['warn', 'The answers may be worse'],
+  harmless: ['good', 'The answers are as good as the baseline’s'],
+  not_shown: ['warn', 'The answers are not shown to be as good as the baseline’s'],
   harmed: ['bad', 'The answers got worse'],
 });
 
@@ -68,7 +68,7 @@ export function answersTerm(accuracy) {
  */
 const REASONS = new Map([
   ['inconclusive', ['warn', 'inconclusive']],
-  ['accuracy_not_shown', ['warn', 'answers may be worse']],
+  ['accuracy_not_shown', ['warn', 'answers not shown to be as good']],
   ['slo_unmet', ['bad', 'SLOs not met']],
   ['slo', ['bad', 'misses a limit']],
   ['accuracy', ['bad', 'wrong answers']],
