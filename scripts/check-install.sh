@@ -58,17 +58,18 @@ try() {
     mkdir "$home"
     cd "$home"
 
-    say "$1: tuning llama.cpp"
-    "${warmlap[@]}" tune --json --isl 16 --osl 4 --concurrency 2 --requests 2 --set gpus=0 --set sweep=false \
-        --set accuracy.task=none --set budget.boots=6 --set validation.replicas=2 --variant "-fa on" \
-        -- "$LLAMA_SERVER" -m "$LLAMA_MODEL" -fa off >report.json 2>tune.log || die "tune failed: $(tail tune.log)"
-    # Which launch is faster depends on the machine's load, so only that both were measured is checked.
-    python3 - <<'PYTHON' || die "the session did not measure both launches: $(tail tune.log)"
+    say "$1: tuning llama.cpp as the README's quickstart does. Keep the machine idle"
+    cp "$root/examples/quickstart.yaml" .
+    "${warmlap[@]}" tune quickstart.yaml --json -- "$LLAMA_SERVER" -m "$LLAMA_MODEL" -fa off -t 1 \
+        >report.json 2>tune.log || die "tune failed: $(tail tune.log)"
+    python3 - <<'PYTHON' || die "the session did not win, or did not reject the broken variant: $(tail tune.log)"
 import json
 
 report = json.load(open("report.json"))
-assert report["status"] == "finished" and report["baseline"]["metrics"]["output_throughput"] > 0
-assert report["variants"] and all(variant["outcome"] == "measured" for variant in report["variants"])
+outcomes = {variant["name"]: variant["outcome"] for variant in report["variants"]}
+assert report["verdict"] == "validated_win" and outcomes["broken-rope"] == "accuracy_rejected"
+before, after = (report[launch]["metrics"]["output_throughput"] for launch in ("baseline", "best"))
+print(f"{before:.1f} to {after:.1f} tok/s, in {report['spent']['run_seconds']:.0f} s")
 PYTHON
 
     say "$1: serving the dashboard"

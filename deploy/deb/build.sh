@@ -48,7 +48,9 @@ install -D -m 644 -t "$tree/usr/share/warmlap" "$units/run-as.conf" "$root/deplo
 chmod 755 "$tree/usr/share/warmlap/agent.sbatch"
 install -D -m 644 "$here/lintian-overrides" "$tree/usr/share/lintian/overrides/warmlap"
 install -D -m 644 -t "$docs" "$here/copyright" "$root/README.md"
-install -D -m 644 -t "$docs/docs" "$root"/docs/*.md
+for folder in docs docs/how-to docs/reference; do
+    install -D -m 644 -t "$docs/$folder" "$root/$folder"/*.md
+done
 install -D -m 644 -t "$docs/examples" "$root"/examples/*.yaml
 printf 'warmlap (%s) unstable; urgency=medium\n\n  * Package warmlap %s.\n\n -- %s  %s\n' \
     "$version" "$version" "$maintainer" "$(date -u -R -d "@$SOURCE_DATE_EPOCH")" | gzip -9n >"$docs/changelog.gz"

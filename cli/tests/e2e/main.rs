@@ -22,6 +22,7 @@ mod ideas;
 mod launch_files;
 mod limits;
 mod llama;
+mod manual;
 mod parts;
 mod processes;
 mod protocols;
