@@ -42,7 +42,7 @@ function intervalGrounds({ gain_pct: percent, gain_ci95_pct: bounds, detectable_
  */
 function pairGrounds(report) {
   const pairs = candidatePairs(report).length;
-  const how = `${report.evidence.spec.watching ? 'Both builds' : 'Baseline and candidate'} ran on the same GPUs`;
+  const how = `${report.evidence.spec.watching ? 'Both builds' : 'Baseline and candidate'} ran on the same hardware`;
   /** @type {Ground[]} */
   const rows = [pairs ? [pairs > 1 ? 'good' : 'info', `${count(pairs, 'pair')} of fresh boots`, how] : [missing(report), 'No pair of fresh boots', 'Only such pairs can confirm a change in speed']];
   if (report.verdict_reason === 'unusable_data' && report.stop_detail) rows.push(['bad', 'Some pairs could not be used', sentence(report.stop_detail)]);
