@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
-# Finds or installs llama.cpp and a small model, without root. Source it, then call `prepare_llama_cpp`,
-# which sets LLAMA_SERVER and LLAMA_MODEL. What it makes is kept in $WARMLAP_CACHE.
+# Finds or installs llama.cpp and a small model, without root. What it makes is kept in $WARMLAP_CACHE.
+#
+#   deploy/llama-cpp.sh FOLDER     links them there, as bin/llama-server and model.gguf
+#
+# A script can source it instead, and call `prepare_llama_cpp`, which sets LLAMA_SERVER and LLAMA_MODEL.
 
 WARMLAP_CACHE=${WARMLAP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/warmlap}
 MODEL_REPOSITORY=HuggingFaceTB/SmolLM2-135M-Instruct
@@ -119,3 +122,13 @@ prepare_llama_cpp() {
     say "Using $LLAMA_MODEL"
     export LLAMA_SERVER LLAMA_MODEL
 }
+
+if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
+    set -euo pipefail
+    link() { [[ $1 -ef $2 ]] || ln -s "$1" "$2" || die "$2 is in the way; name another folder"; }
+    (($# == 1)) || die "usage: $0 FOLDER"
+    prepare_llama_cpp
+    mkdir -p "$1/bin"
+    link "$LLAMA_SERVER" "$1/bin/llama-server"
+    link "$LLAMA_MODEL" "$1/model.gguf"
+fi

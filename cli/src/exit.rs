@@ -45,8 +45,8 @@ pub struct FailOn {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Condition {
-    /// The candidate is slower, misses an SLO, fails a check that the baseline passes, or does not run; or `compare`
-    /// did not finish
+    /// The candidate is slower, misses an SLO, does not run, cannot do something that the baseline can, or only looks
+    /// faster; or `compare` did not finish. For wrong answers, add `accuracy`
     Regression,
     /// A variant failed the accuracy check, or the candidate's accuracy could not be confirmed
     Accuracy,
@@ -98,6 +98,10 @@ impl Condition {
 }
 
 impl FailOn {
+    pub fn is_given(&self) -> bool {
+        !self.fail_on.is_empty()
+    }
+
     /// Naming a condition adds to these, so that asking for more never gives less.
     pub fn add_defaults_of_ci(&mut self) {
         if !self.fail_on.contains(&Condition::Never) {

@@ -32,8 +32,8 @@ use serde_json::json;
 use warmlap_core::spec::{Kind, SpecFile, schema_of};
 
 use commands::{
-    agent, bench, builds, check, doctor, eval, export, fleet, logs, report, series, serve, sessions, steering, token,
-    tune, upkeep,
+    again, agent, bench, builds, check, doctor, eval, export, fleet, logs, report, series, serve, sessions, steering,
+    token, tune, upkeep,
 };
 
 /// Finds a faster command for an LLM inference server, and proves that the gain is real and the answers are still right
@@ -91,7 +91,7 @@ enum Command {
     /// Compare two sessions' results, if they measured the same thing
     Diff(report::Diff),
     /// Run a session's spec again, as a new session
-    Rerun(sessions::Rerun),
+    Rerun(again::Again),
     /// Delete a finished session and its files
     Delete(steering::Delete),
     /// List, export and import recipes: what past sessions learned, for new ones to try first
@@ -116,7 +116,7 @@ enum Command {
     /// Pause a session on a server, once its running boots have finished
     Pause(steering::Steer),
     /// Continue a session that is paused, interrupted or out of budget
-    Resume(steering::Resume),
+    Resume(again::Resume),
     /// Change a session's place in the queue
     Priority(steering::Priority),
     /// List a server's nodes, or drain or resume one
@@ -199,7 +199,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cancel(command) => command.cancel().await,
         Command::Pause(command) => command.pause().await,
         Command::Priority(command) => command.run().await,
-        Command::Rerun(command) => return command.run().await,
+        Command::Rerun(command) => return command.rerun().await,
         Command::Resume(command) => return command.run().await,
         Command::Delete(command) => command.run().await,
         Command::Diff(command) => command.run().await,

@@ -2,10 +2,11 @@
 
 use console::style;
 use itertools::{Itertools, chain};
+use warmlap_core::history::Verdict;
 use warmlap_core::launch::Printed;
 use warmlap_core::report::Report;
 
-use crate::words::indented;
+use crate::words::{after, indented, or_blank};
 
 const PATCH_LINES_SHOWN: usize = 20;
 
@@ -14,9 +15,20 @@ pub fn commands(launch: &Printed) -> String {
     indented(&if launch.parts.is_empty() { launch.command.clone() } else { launch.listing() })
 }
 
-pub fn layout(report: &Report) -> String {
-    let best = &report.best.launch;
-    if best.parts.is_empty() { String::new() } else { format!("The layout to run:\n{}", commands(best)) }
+/// The title for a winner whose commands the first screen leaves to `export`.
+pub fn winner_title(report: &Report) -> Option<String> {
+    let best = &report.best;
+    let image = after(", in the image ", best.launch.image.as_ref());
+    match () {
+        () if report.verdict != Some(Verdict::ValidatedWin) => None,
+        () if !best.launch.parts.is_empty() => Some("The layout to run".to_owned()),
+        () => (!best.exact.launch.patches().is_empty())
+            .then(|| format!("The command that starts the patched engine{image}")),
+    }
+}
+
+pub fn winner(report: &Report) -> String {
+    or_blank(winner_title(report).map(|title| format!("{title}:\n{}", commands(&report.best.launch))))
 }
 
 fn coloured<'a>(diff: impl Iterator<Item = &'a str>) -> String {
@@ -31,7 +43,7 @@ fn coloured<'a>(diff: impl Iterator<Item = &'a str>) -> String {
 /// The start of each of the winner's patches to the engine, and the change to the launch file.
 pub fn diffs(report: &Report) -> String {
     let of_source = report.best.exact.launch.patches().iter().map(|patch| {
-        let more = format!("\n  … `warmlap export {} --format patch` prints all of it", report.id);
+        let more = format!("\n  … `warmlap export {} --format patch --out patches` writes all of it", report.id);
         let more = if patch.text.lines().count() > PATCH_LINES_SHOWN { more.as_str() } else { "" };
         format!("The patch {}:\n{}{more}", patch.name(), coloured(patch.text.lines().take(PATCH_LINES_SHOWN)))
     });

@@ -71,7 +71,7 @@ fn details(report: &Report) -> Vec<String> {
     let inherited = report.baseline.inherited.iter().map(|(name, value)| format!("{name}={}", quote(value)));
     vec![
         labelled("Inherited", &inherited.collect_vec()),
-        changes::layout(report),
+        changes::winner(report),
         changes::diffs(report),
         labelled("Capacity", &capacity::details(report)),
         safety::other_trade_offs(report).map(|it| labelled("Trade-off", &safety::trade_off(it))).join("\n"),

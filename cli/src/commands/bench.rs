@@ -66,7 +66,7 @@ struct Load {
     #[arg(long, value_name = "N", help_heading = help::WORKLOAD)]
     requests: Option<String>,
     /// Requests per second. `trace` replays the dataset's timestamps, and `auto` finds the highest rate that meets
-    /// --slo [default: trace if the dataset has timestamps; otherwise a new request whenever one ends]
+    /// --slo [default: a new request whenever one ends; a trace without --concurrency is replayed]
     #[arg(long, help_heading = help::ARRIVALS)]
     rate: Option<String>,
     /// How evenly requests arrive at --rate: 1 is a Poisson process, and lower is burstier [default: 1]

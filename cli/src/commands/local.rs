@@ -58,11 +58,6 @@ pub enum Work {
 }
 
 impl Local {
-    pub async fn run_again(mut self, id: &str) -> anyhow::Result<ExitCode> {
-        let id = self.go_to(Some(id)).await?;
-        self.run(Work::Repeated(id)).await
-    }
-
     /// Takes the data folder that has this session, or the latest.
     pub async fn go_to(&mut self, wanted: Option<&str>) -> anyhow::Result<Uuid> {
         let folders = Folders::open(self.data.tune_dirs()).await?;
@@ -191,7 +186,7 @@ pub fn tell_where(report: &Report, saved: &std::path::Path) {
     ));
     if let Some(stop) = report.stop_reason.filter(|stop| stop.is_resumable()) {
         let more = if stop.is_orderly() { ", if you add a larger budget" } else { "" };
-        render::say(format_args!("`warmlap tune --resume {}` continues this session{more}", report.id));
+        render::say(format_args!("`warmlap resume {}` continues this session{more}", report.id));
     }
 }
 
@@ -230,5 +225,5 @@ pub async fn follow(client: &Client, work: &Work, interrupted: &CancellationToke
 
 fn stopped(part: &str, ended: Result<anyhow::Result<()>, tokio::task::JoinError>) -> anyhow::Error {
     let cause = ended.map_err(anyhow::Error::from).flatten().err().unwrap_or_else(|| anyhow!("it gave no reason"));
-    cause.context(format!("the built-in {part} stopped early (`warmlap tune --resume` continues the session)"))
+    cause.context(format!("the built-in {part} stopped early (`warmlap resume ID` continues the session)"))
 }

@@ -1,5 +1,6 @@
 //! One module per command or family of commands.
 
+pub mod again;
 pub mod agent;
 pub mod bench;
 pub mod builds;

@@ -1,4 +1,4 @@
-//! `submit`, `rerun`, `list` and `status`.
+//! `submit`, `list` and `status`.
 
 use std::process::ExitCode;
 
@@ -10,12 +10,11 @@ use warmlap_core::base::document::Document;
 use warmlap_core::report::Report;
 use warmlap_server::Filter;
 
-use super::local::Local;
 use crate::client::{Client, pages};
 use crate::exit::{FailOn, bad_input, refuse};
 use crate::optimiser::Optimiser;
 use crate::options::Remote;
-use crate::place::{self, Place, Sessions};
+use crate::place::{Place, Sessions};
 use crate::render::{self, Output, Progress};
 use crate::spec_source::SpecSource;
 use crate::{follow, signals};
@@ -49,34 +48,6 @@ impl Submit {
     }
 }
 
-#[derive(clap::Args)]
-pub struct Rerun {
-    /// A session's id, or its first characters. A session from this machine runs here again, as with `tune`
-    id: String,
-    /// On a server, show progress until the new session ends, then print its report
-    #[arg(long)]
-    wait: bool,
-    #[command(flatten)]
-    remote: Remote,
-    #[command(flatten)]
-    local: Local,
-}
-
-impl Rerun {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let Self { id, remote, local, .. } = self;
-        if !place::is_server(&remote, &local.data)? {
-            return local.run_again(&id).await;
-        }
-        let client = Client::remote(&remote)?;
-        let session = client.rerun(&id).await?;
-        if self.wait {
-            return wait(&client, &session, &local.output, &local.fail_on).await;
-        }
-        local.output.print(&session, |session| session.id.clone()).map(|()| ExitCode::SUCCESS)
-    }
-}
-
 /// A server's session goes on if the wait is interrupted.
 pub async fn report_of(
     client: &Client,
@@ -93,7 +64,7 @@ pub async fn report_of(
     report.ok_or_else(|| anyhow!("stopped waiting, and the session goes on; `warmlap cancel {id}` stops it"))?
 }
 
-async fn wait(client: &Client, session: &Session, output: &Output, fail_on: &FailOn) -> anyhow::Result<ExitCode> {
+pub async fn wait(client: &Client, session: &Session, output: &Output, fail_on: &FailOn) -> anyhow::Result<ExitCode> {
     let report = report_of(client, session, None, &signals::interruption()?).await?;
     output.print(&report, render::report)?;
     Ok(fail_on.exit_code(&report))

@@ -1,21 +1,15 @@
-//! `cancel`, `pause`, `resume`, `priority` and `delete`.
-
-use std::process::ExitCode;
+//! `cancel`, `pause`, `priority` and `delete`.
 
 use anyhow::Context;
-use serde_json::json;
 use warmlap_core::api::{Action, PriorityChange, Session};
-use warmlap_core::base::document::Document;
 use warmlap_core::base::text::count;
 use warmlap_server::{InUse, retention};
 
-use super::local::{Local, Work};
 use crate::client::Client;
-use crate::exit::{bad_input, refuse};
+use crate::exit::refuse;
 use crate::options::Remote;
-use crate::place::{Place, Sessions, is_server, refused};
+use crate::place::{Place, Sessions, refused};
 use crate::render::{self, Output};
-use crate::spec_source::read_resumption;
 
 #[derive(clap::Args)]
 pub struct Steer {
@@ -40,40 +34,6 @@ impl Steer {
         let session: Session = Client::remote(&self.remote)?.post(&["sessions", &self.id, "pause"], &()).await?;
         let rest = if session.jobs.is_empty() { "" } else { "; what is running finishes first" };
         self.output.print(&session, |session| format!("{} is paused{rest}", session.id))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Resume {
-    /// A session's id, or its first characters. A session from this machine goes on here, as with `tune`
-    id: String,
-    /// The new total time budget, including the time already spent, like 24h
-    #[arg(long, value_name = "TIME")]
-    budget: Option<String>,
-    /// Set the total of another budget, like --set budget.boots=120; repeatable
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-    #[command(flatten)]
-    remote: Remote,
-    #[command(flatten)]
-    local: Local,
-}
-
-impl Resume {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let Self { id, budget, set, remote, mut local } = self;
-        let mut document = Document::from(json!({}));
-        for setting in budget.map(|time| format!("budget.time={time}")).into_iter().chain(set) {
-            document.set_from(&setting).map_err(bad_input)?;
-        }
-        let resumption = read_resumption(&document)?;
-        if !is_server(&remote, &local.data)? {
-            let id = local.go_to(Some(&id)).await?;
-            return local.run(Work::Resumed(id, resumption)).await;
-        }
-        let session: Session = Client::remote(&remote)?.post(&["sessions", &id, "resume"], &resumption).await?;
-        let goes_on = |it: &Session| format!("{} goes on, with a budget of {}", it.id, it.summary.budget);
-        local.output.print(&session, goes_on).map(|()| ExitCode::SUCCESS)
     }
 }
 

@@ -104,6 +104,8 @@ fn resume_goes_on_with_a_session_of_this_machine() {
     assert_eq!(first["stop_reason"], "boots_exhausted");
     let resume = ["resume", first["id"].as_str().unwrap(), "--set", "budget.boots=20", "--json", "--data-dir", "data"];
     let report = scratch.warmlap(&resume).run().json(0);
+    let on_a_server = ["resume", "01", "--token", "wl_1", "--fail-on", "no-win"];
+    scratch.warmlap(&on_a_server).run().assert_fails(2, "add --wait");
     assert_eq!(variant(&report, "late")["failure_class"], "out_of_memory");
 }
 

@@ -199,6 +199,9 @@ fn the_first_screen_gives_the_gain_then_its_grounds_then_what_to_do() {
         }
     }
 
+    let hidden = lab.compare("", json!({"env": {"MY_NETWORK": "private-fabric"}}));
+    assert_has(&lab.print(&hidden, "markdown"), &["MY_NETWORK=***", "hides a value that could be a key"]);
+
     let endings = [
         (json!(["validated_no_win", "inconclusive", "completed"]), "not a proved gain", "more --requests".to_owned()),
         (json!(["flagged", "accuracy", "completed"]), "does not count as a gain", "Keep your command.".to_owned()),
@@ -207,7 +210,8 @@ fn the_first_screen_gives_the_gain_then_its_grounds_then_what_to_do() {
             "not a proved gain",
             format!("{id} --set budget.boots="),
         ),
-        (json!(["unvalidated", "stopped", "agent_lost"]), "the session failed", "warmlap doctor".to_owned()),
+        (json!(["unvalidated", "stopped", "agent_lost"]), "the session failed", format!("warmlap resume {id}")),
+        (json!(["validated_no_win", "inconclusive", "time_exhausted"]), "not a proved gain", format!("{id} --budget")),
         (json!([null, null, null]), "not a proved gain", "Wait for its result".to_owned()),
     ];
     for (ending, caveat, step) in endings {

@@ -9,7 +9,7 @@ use warmlap_core::spec::Kind;
 
 use crate::opening::{GAIN, NEXT, Opening, Step, TRUST};
 use crate::words::{self, Row, figure, interval, of_pair, or_blank};
-use crate::{builds, capacity, safety, traffic};
+use crate::{builds, capacity, changes, safety, traffic};
 
 pub const DETAILS: &str = "#### Details";
 
@@ -90,9 +90,8 @@ pub fn details(report: &Report) -> Vec<String> {
     sections.push(report.summary.iter().map(|it| sentence(it)).join(" "));
     let bisected = builds::bisected(report).into_iter().map(|row| row.map(|cell| text(&cell))).collect_vec();
     sections.extend((!bisected.is_empty()).then(|| table(["Build", "Boots", report.metric.name(), ""], bisected)));
-    if !report.best.launch.parts.is_empty() {
-        sections.push(folded("The layout to run", &fenced("sh", &report.best.launch.listing())));
-    }
+    let commands = || fenced("sh", &report.best.launch.listing());
+    sections.extend(changes::winner_title(report).map(|title| folded(&text(&title), &commands())));
     for patch in report.best.exact.launch.patches() {
         sections.push(folded(&format!("The patch {}", text(patch.name())), &fenced("diff", patch.text.trim_end())));
     }

@@ -1,6 +1,7 @@
 //! What do I do now?
 
 use itertools::{Itertools, chain};
+use warmlap_core::base::keys::MASK;
 use warmlap_core::history::VerdictReason::*;
 use warmlap_core::history::{Outcome, StopReason, Verdict};
 use warmlap_core::report::{BisectResult, Bisection, Entry, Report, Status};
@@ -22,13 +23,13 @@ pub fn steps(report: &Report) -> Vec<Step> {
     }
     match (report.stop_reason, &report.bisection) {
         _ if report.verdict == Some(Verdict::ValidatedWin) => after_win(report),
-        _ if report.status != Status::Finished => {
-            vec![Advice("The session has not finished. Wait for its result before you change anything.".to_owned())]
-        }
+        _ if report.status != Status::Finished => while_unfinished(report),
         (Some(stop), _) if StopReason::FAILURES.contains(&stop) => after_failure(report, stop),
         (_, Some(bisection)) => after_bisection(report, bisection),
         _ if !report.kind.has_verdict() => {
-            vec![Advice("Read the figures below. `warmlap tune` looks for a faster command.".to_owned())]
+            vec![Advice(
+                "Read the figures in the report's details. `warmlap tune` looks for a faster command.".to_owned(),
+            )]
         }
         _ => without_a_win(report),
     }
@@ -38,30 +39,49 @@ fn run(advice: impl Into<String>, command: String) -> Vec<Step> {
     vec![Advice(format!("{}:", advice.into())), Command(command)]
 }
 
+fn while_unfinished(report: &Report) -> Vec<Step> {
+    let advice = match report.status {
+        Status::Paused => "The session is paused. To go on",
+        _ if report.awaits_variants => {
+            return vec![Advice("The session has tried all that it has. Add a variant, or close it.".to_owned())];
+        }
+        _ => "The session has not finished. Wait for its result. If warmlap was killed, go on with",
+    };
+    run(advice, format!("warmlap resume {}", report.id))
+}
+
 fn after_win(report: &Report) -> Vec<Step> {
     let (best, id) = (&report.best.launch, &report.id);
-    let mut steps = if !report.best.exact.launch.patches().is_empty() {
+    let has_patches = !report.best.exact.launch.patches().is_empty();
+    let mut steps = if has_patches {
         let advice = "The winner patches the engine's source. Write a script that builds and starts it";
         run(advice, format!("warmlap export {id} --out winner"))
     } else if !best.parts.is_empty() {
         let advice = "The winner has several parts. Write a script that starts them all, with their addresses";
         run(advice, format!("warmlap export {id} --out winner"))
     } else {
+        let inherited = report.baseline.inherited.keys().join(", ");
         let conditions = chain!(
             ["Run this".to_owned()],
             best.image.as_ref().map(|image| format!("in the image {image}")),
             best.instances.map(|instances| format!("{instances} times, each on its own GPUs and port")),
-            (!report.baseline.inherited.is_empty()).then(|| "with the inherited variables below".to_owned()),
+            (!inherited.is_empty()).then(|| format!("with {inherited} set as in the shell that it was measured from")),
             best.command.contains(":?}\"").then(|| "with your keys in the variables that it names".to_owned()),
         );
-        run(conditions.collect_vec().join(", "), best.command.clone())
+        let hidden =
+            format!("`{MASK}` hides a value that could be a key. `warmlap export {id}` has the whole command.");
+        let hidden = best.command.contains(MASK).then_some(Advice(hidden));
+        chain(run(conditions.collect_vec().join(", "), best.command.clone()), hidden).collect()
     };
     if let Some(patch) = report.patch.as_ref().filter(|patch| !patch.is_empty()) {
-        let way = format!("warmlap export {id} --format patch | patch -p1");
-        match &patch.refusal {
-            Some(refusal) => steps.push(Advice(refusal.clone())),
-            None => steps.extend(run(format!("Or update {}, from its folder", patch.file), way)),
-        }
+        let export = format!("warmlap export {id} --format patch");
+        steps.extend(match &patch.refusal {
+            Some(refusal) => vec![Advice(refusal.clone())],
+            None if has_patches => {
+                run(format!("Or write the patches to it and to {}", patch.file), format!("{export} --out patches"))
+            }
+            None => run(format!("Or update {}, from its folder", patch.file), format!("{export} | patch -p1")),
+        });
         steps.extend(patch.notes.iter().cloned().map(Advice));
     }
     steps
@@ -72,13 +92,15 @@ fn read_log(report: &Report, entry: &Entry, advice: &str) -> Vec<Step> {
     job.map(|job| run(advice, format!("warmlap logs {} --job {job}", report.id))).unwrap_or_default()
 }
 
+/// Nothing for a session that cannot be resumed.
 fn go_on(report: &Report) -> Vec<Step> {
-    let limit = match report.stop_reason {
+    let limit = match report.stop_reason.filter(|stop| stop.is_resumable()) {
+        None => return Vec::new(),
         Some(StopReason::TimeExhausted) => " --budget TIME",
         Some(StopReason::BootsExhausted) => " --set budget.boots=N",
         Some(StopReason::TrialsExhausted) => " --set budget.trials=N",
         Some(StopReason::GpuHoursExhausted) => " --set budget.gpu_hours=N",
-        _ => "",
+        Some(_) => "",
     };
     let budget = if limit.is_empty() { "" } else { ", with a larger total budget" };
     let advice = format!("To go on from here{budget}");
@@ -87,14 +109,13 @@ fn go_on(report: &Report) -> Vec<Step> {
 
 fn after_failure(report: &Report, stop: StopReason) -> Vec<Step> {
     let advice = match stop {
-        StopReason::QueueTimeout => "No agent took the session. See what `warmlap agents` shows, and submit it again.",
-        StopReason::AgentLost => {
-            "Its agent was lost. Check that node with `warmlap doctor`, and run the session again."
-        }
+        StopReason::QueueTimeout => "No agent took the session. See what `warmlap agents` shows.",
+        StopReason::AgentLost => "Its agent was lost. Check that node with `warmlap doctor`.",
         StopReason::InternalError => "This is a fault in warmlap. Please report it, with the server's log.",
         _ => "There is no baseline to compare with. Fix what stopped the session, and run it again.",
     };
-    chain([Advice(advice.to_owned())], read_log(report, &report.baseline, "The baseline's log is here")).collect()
+    let log = read_log(report, &report.baseline, "The baseline's log is here");
+    chain!([Advice(advice.to_owned())], log, go_on(report)).collect()
 }
 
 fn without_a_win(report: &Report) -> Vec<Step> {
@@ -102,11 +123,13 @@ fn without_a_win(report: &Report) -> Vec<Step> {
     let stand =
         if misses_slo { "Your command misses an SLO, and no better one is proved." } else { "Keep your command." };
     let trade_off = report.trade_offs.iter().find(|it| safety::is_the_verdicts(report, it));
+    let next = &report.diagnosis.best.next;
+    let was_cut_short = report.stop_reason.is_some_and(StopReason::is_resumable);
     let further = match (trade_off, report.verdict_reason, &report.candidate) {
         (Some(trade_off), ..) => {
             vec![Advice(format!("To accept the trade-off, run again with --set {}", trade_off.accept_with))]
         }
-        (_, Some(NoBudget | Stopped), _) => go_on(report),
+        _ if was_cut_short && report.verdict != Some(Verdict::Flagged) => go_on(report),
         (_, Some(Inconclusive), _) => {
             vec![Advice("To see a smaller change, run again on a quieter node or with more --requests.".to_owned())]
         }
@@ -114,10 +137,7 @@ fn without_a_win(report: &Report) -> Vec<Step> {
             read_log(report, candidate, "The candidate's log is here")
         }
         (_, Some(SloUnmet), _) => vec![Advice("Lower the load, loosen the SLO, or give it more GPUs.".to_owned())],
-        (_, Some(NoCandidate), _) if !report.trade_offs.is_empty() => {
-            vec![Advice("Or accept one of the trade-offs below.".to_owned())]
-        }
-        (_, Some(NoCandidate), _) => vec![Advice(format!("The next thing to try is {}.", report.diagnosis.best.next))],
+        (_, Some(NoCandidate), _) if !next.is_empty() => vec![Advice(format!("The next thing to try is {next}."))],
         _ => Vec::new(),
     };
     let meeting = report.variants.iter().filter(|entry| misses_slo && entry.outcome == Outcome::Measured);
@@ -125,10 +145,12 @@ fn without_a_win(report: &Report) -> Vec<Step> {
     let unproved = meeting.max_by(|a, b| gain(a).total_cmp(&gain(b))).map(|Entry { name, launch, .. }| {
         run(format!("In the search, {name} met every SLO, which is not validated"), launch.listing())
     });
-    chain!([Advice(stand.to_owned())], unproved.into_iter().flatten(), further).collect()
+    let held_back = safety::other_trade_offs(report).next();
+    let held_back = held_back.map(|_| Advice("Or accept a trade-off that the report's details list.".to_owned()));
+    chain!([Advice(stand.to_owned())], unproved.into_iter().flatten(), held_back, further).collect()
 }
 
-fn after_watch(report: &Report, WatchedBuild { build, result, against, .. }: &WatchedBuild) -> Vec<Step> {
+fn after_watch(report: &Report, WatchedBuild { build, result, against, is_in_doubt, .. }: &WatchedBuild) -> Vec<Step> {
     let advice = match (result, against) {
         (BuildResult::Regression, Some(good)) => format!(
             "Stay on {good}. If other builds lie between, `warmlap bisect` with {good} first and {build} last finds the cause."
@@ -137,6 +159,9 @@ fn after_watch(report: &Report, WatchedBuild { build, result, against, .. }: &Wa
             let log = chain(&report.candidate, [&report.baseline]).find(|entry| entry.failed_job.is_some());
             let log = log.into_iter().flat_map(|entry| read_log(report, entry, "Its log is here"));
             return chain([Advice(format!("Do not deploy {build}."))], log).collect();
+        }
+        _ if *is_in_doubt => {
+            format!("Check {build} before you deploy it: a change was neither confirmed nor ruled out.")
         }
         _ => "Run `warmlap watch` again with the next build.".to_owned(),
     };
@@ -149,11 +174,9 @@ fn after_bisection(report: &Report, Bisection { result, last_good, first_bad, ..
         (Some(BisectResult::NoDifference), _) => {
             "Check that the first build is a good one, and that this workload shows the loss.".to_owned()
         }
-        (Some(BisectResult::Spread), _) => "Look for several small losses in the table of builds below.".to_owned(),
-        _ if report.stop_reason == Some(StopReason::Completed) => {
-            "Run it again on a quieter node, or with more --requests.".to_owned()
-        }
-        _ => return go_on(report),
+        (Some(BisectResult::Spread), _) => "Look for several small losses in the report's table of builds.".to_owned(),
+        _ if report.stop_reason.is_some_and(StopReason::is_resumable) => return go_on(report),
+        _ => "Run it again on a quieter node, or with more --requests.".to_owned(),
     };
     vec![Advice(advice)]
 }

@@ -13,7 +13,9 @@ pub fn rows(report: &Report) -> Vec<Row> {
     let (boots, has_pairs) = (count(report.spent.boots, "boot"), !report.evidence.pairs.is_empty());
     // With no other build to compare with, the checks would only tell of noise.
     let alone = match report.watch.as_ref().map(|watched| watched.result) {
-        Some(BuildResult::First) => format!("{boots} of this build, with no earlier one to compare it with"),
+        Some(BuildResult::First) if report.evidence.spec["watching"]["against"].is_null() => {
+            format!("{boots} of this build, with no earlier one to compare it with")
+        }
         Some(BuildResult::Broken) if !has_pairs => format!("it was found broken in {boots}, before any comparison"),
         _ => return chain([("Evidence", evidence(report))], safety::rows(report)).collect(),
     };

@@ -51,8 +51,7 @@ function largerBudget({ stop_reason: stop, spent, variants, evidence: { spec: { 
 function resumeAdvice(report) {
   const more = largerBudget(report);
   if (!more && !['cancelled', 'agent_lost', 'internal_error'].includes(report.stop_reason ?? '')) return false;
-  const local = judgesBuilds(report) ? `start it again${more ? ' with that budget' : ''}` : `use \`warmlap ${report.kind} --resume\` in place of \`warmlap resume\``;
-  return `Run \`warmlap resume ${report.id}${more ? ` ${more}` : ''}\` to continue${more ? ' with twice the budget' : ''}. If the session ran without a warmlap server, ${local}.`;
+  return `Run \`warmlap resume ${report.id}${more ? ` ${more}` : ''}\` to continue${more ? ' with twice the budget' : ''}.`;
 }
 
 /**

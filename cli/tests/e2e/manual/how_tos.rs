@@ -45,6 +45,8 @@ fn claim(line: &str) -> Option<String> {
     let words = line.replace(", simulated", "").replace(" (simulated)", "").split_whitespace().join(" ");
     match words.split(' ').next()? {
         "Verdict" | "Result" | "patching" => Some(words),
+        // The headings of `list`, `agents` and `series`, and a diff's files.
+        "id" | "node" | "build" | "---" | "+++" => Some(words),
         label @ ("Gain" | "Change" | "Capacity" | "Evidence" | "Accuracy" | "SLOs" | "Details") => Some(label.into()),
         _ => (words.ends_with('?') || words == "Run this:").then_some(words),
     }
@@ -68,10 +70,11 @@ fn follow(how_tos: &[&str]) {
     let steps = typed.split("\n$ ").skip(1).map(|step| step.split_once('\n').unwrap_or((step, ""))).collect_vec();
     let script = steps.iter().enumerate().map(|(number, (command, _))| match command.ends_with('&') {
         // As a reader does, it waits for the first line of what it has started.
-        true => format!("{{ {command} }} >out.{number} 2>&1\nstarted=\"$! $started\"\nuntil [ -s out.{number} ]; do sleep 0.05; done"),
+        true => format!("{{ {command} }} >out.{number} 2>&1\nstarted=\"$! $started\"\nuntil [ -s out.{number} ]; do kill -0 $!; sleep 0.05; done"),
         false => format!("{{ {command}\n}} >out.{number} 2>&1"),
     });
-    let script = format!("trap 'for id in $started; do kill $id; wait $id || :; done' EXIT\n{}", script.format("\n"));
+    let script =
+        format!("trap 'for id in $started; do kill $id || :; wait $id || :; done' EXIT\n{}", script.format("\n"));
 
     let like = scratch.warmlap(&[]);
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
@@ -95,6 +98,10 @@ fn follow(how_tos: &[&str]) {
 
     let mut claims = 0;
     for ((command, shown), printed) in steps.iter().zip(&printed) {
+        // `check` measures nothing, but what its playbook proposes depends on the machine.
+        if command.starts_with("warmlap check") && !command.contains("--probe") {
+            assert!(printed.starts_with(shown.trim_end().trim_end_matches('…')), "`{command}` printed:\n{printed}");
+        }
         let mut true_claims = printed.lines().filter_map(claim);
         for claimed in shown.lines().filter_map(claim) {
             assert!(true_claims.contains(&claimed), "`{command}` did not print {claimed:?} in its place:\n{printed}");
