@@ -103,8 +103,8 @@ pub fn check_unchanged(patch: &Patch, moved_to: Option<&Path>) -> anyhow::Result
         match read(&path) {
             Ok(text) if Digest::of_bytes(text.as_bytes()) == *digest => {}
             Ok(_) => refuse!(
-                "{} has changed since it was tuned; tune it again, or make the changes that `warmlap report` \
-                 shows by hand",
+                "{} has changed since it was tuned. Unless you have applied this patch already, tune it again, or \
+                 make the changes that `warmlap report` shows by hand",
                 path.display()
             ),
             Err(error) => refuse!("cannot read {}, which the session was read from: {error}", path.display()),

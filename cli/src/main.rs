@@ -94,7 +94,7 @@ enum Command {
     Rerun(again::Again),
     /// Delete a finished session and its files
     Delete(steering::Delete),
-    /// List, export and import recipes: what past sessions learned, for new ones to try first
+    /// Show what past sessions learned, which new ones try first; export or import it
     Recipes(commands::recipes::Recipes),
     /// Run a warmlap server, which queues sessions for a fleet of nodes
     #[command(after_help = help::SERVE)]

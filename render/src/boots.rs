@@ -66,8 +66,9 @@ pub fn troubles(report: &Report) -> String {
     let mut lines = Vec::new();
     let is_troubled = |entry: &&Entry| {
         let is_trade_off = safety::other_trade_offs(report).any(|it| it.name == entry.name);
+        let is_passed_over = entry.outcome == Outcome::Skipped && entry.source == Some(Source::Variant);
         !matches!(entry.outcome, Outcome::Measured | Outcome::Running)
-            && (!matches!(entry.outcome, Outcome::Skipped | Outcome::Pending) || entry.job.is_some())
+            && (!matches!(entry.outcome, Outcome::Skipped | Outcome::Pending) || entry.job.is_some() || is_passed_over)
             && !is_trade_off
     };
     let (mut shown, hidden) = entries(report, is_troubled, MOST_TROUBLES_SHOWN);

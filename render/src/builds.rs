@@ -66,7 +66,8 @@ pub fn earlier(report: &Report) -> Vec<String> {
     let each = report.earlier.iter().map(|it| {
         let score = report.metric.show(it.score);
         format!(
-            "a session {} reached {score}; the best here is {:+.1}% from that, but those boots were not paired",
+            "session {} reached {score} {}; the best here is {:+.1}% from that, but those boots were not paired",
+            it.id,
             it.occasion(),
             it.gain_pct
         )

@@ -64,6 +64,7 @@ fn forecast(forecast: &Forecast) -> String {
         (forecast.rounds_per_boot > 1).then(|| format!(" Each has about {} timed rounds.", forecast.rounds_per_boot)),
     );
     format!(
-        "If a boot takes {boot} and a round {round} (--boot-time, --round-time), the budget buys {boots}.{rounds}{advice}"
+        "Nothing was timed. This assumes {boot} a boot and {round} a round; give your own with --boot-time and --round-time.\n\
+         At most, the budget buys {boots}.{rounds}{advice}"
     )
 }

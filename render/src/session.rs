@@ -78,9 +78,11 @@ pub fn session(session: &Session, is_live: bool) -> String {
 
 pub fn sessions(Page { items: sessions, .. }: &Page<Session>, is_live: bool) -> String {
     if sessions.is_empty() {
-        return "There are no such sessions. Start one with `warmlap submit SPEC`.".to_owned();
+        return "No sessions were found. Start one with `warmlap tune`, or on a server with `warmlap submit`."
+            .to_owned();
     }
-    let mut table = Table::new(["id", "name", "by", "status", "verdict", "gain", "boots", "now"]).dropping(&[2, 6]);
+    let mut table = Table::new(["id", "name", "by", "status", "verdict", "gain", "boots", "activity or stop reason"])
+        .dropping(&[2, 6]);
     for session in sessions {
         let summary = &session.summary;
         table.row([

@@ -53,7 +53,7 @@ pub fn meaning(report: &Report) -> Option<String> {
         NoCandidate if report.baseline.outcome == Outcome::SloRejected => {
             "no variant both met the SLOs and answered correctly".to_owned()
         }
-        NoCandidate => "no variant was both faster and correct".to_owned(),
+        NoCandidate => "no variant was faster and passed every check".to_owned(),
         NoBudget | Stopped if report.kind == Kind::Compare => "the comparison did not finish".to_owned(),
         NoBudget if name.is_empty() => "the budget ended before anything was found".to_owned(),
         NoBudget => format!("{name} looked best, but the budget left too few boots to prove it"),

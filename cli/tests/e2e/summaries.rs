@@ -202,6 +202,10 @@ fn the_first_screen_gives_the_gain_then_its_grounds_then_what_to_do() {
     let hidden = lab.compare("", json!({"env": {"MY_NETWORK": "private-fabric"}}));
     assert_has(&lab.print(&hidden, "markdown"), &["MY_NETWORK=***", "hides a value that could be a key"]);
 
+    let mut unjudged = won.clone();
+    unjudged["evidence"]["spec"]["watching"] = json!({});
+    lab.assert_says(&unjudged, &["the build has not been judged", "This build still needs a result"]);
+
     let endings = [
         (json!(["validated_no_win", "inconclusive", "completed"]), "not a proved gain", "more --requests".to_owned()),
         (json!(["flagged", "accuracy", "completed"]), "does not count as a gain", "Keep your command.".to_owned()),

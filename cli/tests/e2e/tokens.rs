@@ -82,7 +82,7 @@ fn a_flag_beats_a_variable() {
     for command in [&["list"][..], &["status", &id], &["report"], &["report", &id], &["diff", &id, &id]] {
         let has_it = |flags: &[&str]| {
             let finished = fleet.cli(command).args(flags).env("WARMLAP_DATA_DIR", "empty").run();
-            finished.code == Some(0) && !finished.stdout.contains("no such sessions")
+            finished.code == Some(0) && !finished.stdout.contains("No sessions were found")
         };
         assert!(has_it(&["--server", &fleet.address]) && !has_it(&["--data-dir", "empty"]), "{command:?}");
     }

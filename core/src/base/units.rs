@@ -72,9 +72,10 @@ impl FromStr for Age {
 
 /// A rounded duration for people: `4.2s`, `38s`, `12m 05s`, `3h 20m`.
 pub fn clock(seconds: f64) -> String {
+    // An empty sum is -0.0, whose sign `max` may keep.
     let whole = seconds.max(0.0).round() as u64;
     match whole {
-        0..10 => format!("{:.1}s", seconds.max(0.0)),
+        0..10 => format!("{:.1}s", seconds.max(0.0).abs()),
         10..60 => format!("{whole}s"),
         60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
         _ => format!("{}h {:02}m", whole / 3600, whole % 3600 / 60),

@@ -4,7 +4,7 @@ use itertools::{Itertools, chain};
 
 use super::holes::{FIND_HERE, HERE, HOLE, hole, lines, word};
 use super::launch::{Export, Server};
-use crate::base::shell::{self};
+use crate::base::shell;
 use crate::launch::Launch;
 
 fn bare_script(launch: &Launch) -> String {

@@ -140,7 +140,9 @@ impl Report {
         let roofline = Roofline::of(evidence, deployed, reached);
         let (diagnosis, earlier) = (Diagnoses::of(beliefs), EarlierTuning::all(evidence));
         let mut warnings = warnings::collect(beliefs, chosen.zip(candidate.as_ref()), &roofline);
-        warnings.extend(EarlierTuning::warning(&earlier, spec).filter(|_| headline.verdict.is_some()));
+        // A session that was cut short may only have had no time to catch up.
+        let is_cut_short = matches!(headline.verdict_reason, Some(VerdictReason::NoBudget | VerdictReason::Stopped));
+        warnings.extend(EarlierTuning::warning(&earlier, spec).filter(|_| headline.verdict.is_some() && !is_cut_short));
         let watch = stop.zip(candidate.as_ref()).and_then(|(stop, it)| watched(id, evidence, &headline, it, stop));
         warnings.extend(
             watch.iter().filter(|it| it.is_in_doubt).map(|it| format!("{} is in doubt: {}", it.build, it.detail)),

@@ -51,7 +51,7 @@ impl EarlierTuning {
         let best =
             all.iter().min_by(|a, b| a.gain_pct.total_cmp(&b.gain_pct)).filter(|it| it.gain_pct < -NOTABLE_LOSS_PCT)?;
         Some(format!(
-            "the best launch here is {:.0}% worse than that of session {}, which reached {} {}; if the engine has changed, `warmlap bisect` can find the build",
+            "the best launch here is {:.0}% worse than that of session {}, which reached {} {}; compare their commands with `warmlap diff`, and if only the engine has changed, `warmlap bisect` can find the build",
             -best.gain_pct,
             best.id,
             spec.objective.metric.show(best.score),

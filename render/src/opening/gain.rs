@@ -11,6 +11,9 @@ use crate::{builds, capacity};
 pub fn rows(report: &Report) -> Vec<Row> {
     if let Some(lines) = builds::finding(report) {
         return vec![("Result", lines)];
+    } else if report.compares_builds() {
+        let result = "none: the build has not been judged, and its series is unchanged";
+        return vec![("Result", chain([result.to_owned()], report.stop_detail.clone()).collect())];
     }
     let verdict = match report.kind.has_verdict() {
         true => chain([verdict_name(report)], meaning(report)).collect(),

@@ -22,10 +22,13 @@ pub fn steps(report: &Report) -> Vec<Step> {
         return after_watch(report, watched);
     }
     match (report.stop_reason, &report.bisection) {
-        _ if report.verdict == Some(Verdict::ValidatedWin) => after_win(report),
+        _ if report.verdict == Some(Verdict::ValidatedWin) && !report.compares_builds() => after_win(report),
         _ if report.status != Status::Finished => while_unfinished(report),
         (Some(stop), _) if StopReason::FAILURES.contains(&stop) => after_failure(report, stop),
         (_, Some(bisection)) => after_bisection(report, bisection),
+        _ if report.compares_builds() => {
+            chain([Advice("This build still needs a result.".to_owned())], go_on(report)).collect()
+        }
         _ if !report.kind.has_verdict() => {
             vec![Advice(
                 "Read the figures in the report's details. `warmlap tune` looks for a faster command.".to_owned(),
@@ -77,9 +80,10 @@ fn after_win(report: &Report) -> Vec<Step> {
         let export = format!("warmlap export {id} --format patch");
         steps.extend(match &patch.refusal {
             Some(refusal) => vec![Advice(refusal.clone())],
-            None if has_patches => {
-                run(format!("Or write the patches to it and to {}", patch.file), format!("{export} --out patches"))
-            }
+            None if has_patches => run(
+                format!("Or write the patches for the engine and for {}", patch.file),
+                format!("{export} --out patches"),
+            ),
             None => run(format!("Or update {}, from its folder", patch.file), format!("{export} | patch -p1")),
         });
         steps.extend(patch.notes.iter().cloned().map(Advice));
@@ -136,7 +140,9 @@ fn without_a_win(report: &Report) -> Vec<Step> {
         (_, Some(LaunchFailed | NotEngaged), Some(candidate)) => {
             read_log(report, candidate, "The candidate's log is here")
         }
-        (_, Some(SloUnmet), _) => vec![Advice("Lower the load, loosen the SLO, or give it more GPUs.".to_owned())],
+        (_, Some(SloUnmet), _) => {
+            vec![Advice("Try other variants, lower the load, loosen the SLO, or add hardware.".to_owned())]
+        }
         (_, Some(NoCandidate), _) if !next.is_empty() => vec![Advice(format!("The next thing to try is {next}."))],
         _ => Vec::new(),
     };

@@ -47,9 +47,37 @@ fn claim(line: &str) -> Option<String> {
         "Verdict" | "Result" | "patching" => Some(words),
         // The headings of `list`, `agents` and `series`, and a diff's files.
         "id" | "node" | "build" | "---" | "+++" => Some(words),
-        label @ ("Gain" | "Change" | "Capacity" | "Evidence" | "Accuracy" | "SLOs" | "Details") => Some(label.into()),
+        // The stand-in's harm is so plain that it is rejected before a gain is measured.
+        "Gain" | "Baseline" => Some("a figure".into()),
+        label @ ("Change" | "Capacity" | "Evidence" | "Accuracy" | "SLOs" | "Details") => Some(label.into()),
         _ => (words.ends_with('?') || words == "Run this:").then_some(words),
     }
+}
+
+/// As a reader does, it waits until a command in the background has logged what the page shows.
+fn as_typed(command: &str, shown: &str, out: &str) -> String {
+    if !command.ends_with('&') {
+        return format!("{{ {command}\n}} >{out} 2>&1");
+    }
+    let word = shown.split_whitespace().skip_while(|word| *word != "INFO").nth(1).expect("the page shows a log line");
+    let wait =
+        format!("for _ in $(seq 1200); do grep -qs {word} {out} && break; sleep 0.1; done; grep -q {word} {out}");
+    format!("{{ {command} }} >{out} 2>&1\nstarted=\"$! $started\"\n{wait}")
+}
+
+/// It stops at the first failure, and ends what it has started.
+fn shell(scratch: &Scratch, script: &str) -> Command {
+    let script = format!("trap 'for id in $started; do kill $id || :; wait $id || :; done' EXIT\n{script}");
+    // No other test listens on this loopback address, so the port stays free.
+    let server = TcpListener::bind("127.0.0.77:0").unwrap().local_addr().unwrap().to_string();
+    let mut shell = Command::new("bash");
+    shell.args(["-e", "-o", "pipefail", "-c", &script]).current_dir(scratch.path("")).env_clear();
+    shell.envs(scratch.warmlap(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.env("PATH", format!("{}:{}", scratch.path("bin").display(), std::env::var("PATH").unwrap()));
+    if script.contains("warmlap serve") {
+        shell.env("WARMLAP_LISTEN", &server).env("WARMLAP_SERVER", &server);
+    }
+    shell
 }
 
 fn follow(how_tos: &[&str]) {
@@ -68,30 +96,8 @@ fn follow(how_tos: &[&str]) {
     let typed = pages.iter().flat_map(|page| page.blocks("console")).map(|block| &block.text).join("");
     let typed = format!("\n{typed}");
     let steps = typed.split("\n$ ").skip(1).map(|step| step.split_once('\n').unwrap_or((step, ""))).collect_vec();
-    let script = steps.iter().enumerate().map(|(number, (command, _))| match command.ends_with('&') {
-        // As a reader does, it waits for the first line of what it has started.
-        true => format!("{{ {command} }} >out.{number} 2>&1\nstarted=\"$! $started\"\nuntil [ -s out.{number} ]; do kill -0 $!; sleep 0.05; done"),
-        false => format!("{{ {command}\n}} >out.{number} 2>&1"),
-    });
-    let script =
-        format!("trap 'for id in $started; do kill $id || :; wait $id || :; done' EXIT\n{}", script.format("\n"));
-
-    let like = scratch.warmlap(&[]);
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    let run = Command::new("bash")
-        .args(["-e", "-o", "pipefail", "-c", &script])
-        .current_dir(scratch.path(""))
-        .env_clear()
-        .envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))))
-        .env("PATH", format!("{}:{}", scratch.path("bin").display(), std::env::var("PATH").unwrap()))
-        .envs(
-            how_tos
-                .contains(&"shared-server")
-                .then_some([("WARMLAP_LISTEN", &address), ("WARMLAP_SERVER", &address)])
-                .into_iter()
-                .flatten(),
-        )
-        .run();
+    let script = steps.iter().enumerate().map(|(at, (command, shown))| as_typed(command, shown, &format!("out.{at}")));
+    let run = shell(&scratch, &script.format("\n").to_string()).run();
     let printed = (0..steps.len()).map_while(|at| std::fs::read_to_string(scratch.path(&format!("out.{at}"))).ok());
     let printed = printed.collect_vec();
     assert_eq!((run.code, printed.len()), (Some(0), steps.len()), "{}{:#?}", run.stderr, printed.last());
