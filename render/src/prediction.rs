@@ -29,7 +29,7 @@ fn row(launch: &PreviewedLaunch, predicted: &Prediction) -> [String; 10] {
 /// The baseline, and each launch of which it expects something else.
 pub fn predictions(check: &Preview) -> String {
     if let Some(why) = &check.unpredicted {
-        return format!("The speed on a GPU is not predicted, and tuning does not need that: {why}.");
+        return format!("No speed is predicted, which does not stop a session. The cause: {why}.");
     }
     let differs = |launch: &&PreviewedLaunch| launch.prediction != check.baseline.prediction;
     let launches = chain([&check.baseline], check.variants.iter().filter(differs));

@@ -57,7 +57,7 @@ fn check_predicts_before_anything_boots_or_says_what_it_lacks() {
     scratch.write("model/config.json", config.to_string());
     scratch.write("spec.yaml", "{command: vllm serve ./model -tp 4, variants: [{name: one, add: -tp 1}]}");
     let check = |more: &[&str]| scratch.warmlap(&[&["check", "spec.yaml"], more].concat()).run().stdout;
-    assert_has(&check(&[]), &["is not predicted, and tuning does not need that: the GPU is not known"]);
+    assert_has(&check(&[]), &["does not stop a session. The cause: the GPU is not known"]);
     assert_has(&check(&["--set", "placement.gpu=H100"]), &["KV tokens", "32.9", "does not fit"]);
 }
 
