@@ -20,7 +20,7 @@ pub fn take_traffic(
     folder: &Path,
     reading: ReadingPlan,
 ) -> Result<(Dataset, Bundle), String> {
-    let TextOr::Text(path) = given else { return Err("give the path of a file".to_owned()) };
+    let path = given.written_path().ok_or("give the path of a file")?;
     let (path, cannot_keep) = (in_folder(folder, path), |error| format!("cannot write a temporary file: {error}"));
     let (shelf, kept) = tempfile::NamedTempFile::new().map_err(cannot_keep)?.into_parts();
     let dataset = data_files::read(&path, |file| traffic::read(file, reading, FileShelf::on(shelf)))?;
@@ -31,9 +31,7 @@ pub fn take_traffic(
 
 /// Checks each other data file, and replaces its path by the upload of what is needed of it.
 pub fn take_data(file: &mut SpecFile, folder: &Path, bundles: &mut Vec<Bundle>) -> Result<(), Problem> {
-    let path_of = |entry: &Option<TextOr<Uploaded>>| {
-        if let Some(TextOr::Text(path)) = entry { Some(in_folder(folder, path)) } else { None }
-    };
+    let path_of = |entry: &Option<TextOr<Uploaded>>| Some(in_folder(folder, entry.as_ref()?.written_path()?));
     let mut keep = |path: &Path, content: &[u8]| {
         let bundle = Bundle::of_bytes(content).map_err(|error| format!("cannot write a temporary file: {error}"))?;
         Ok::<_, String>(Some(uploaded(path, bundles.push_mut(bundle).digest.clone())))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use itertools::{Itertools, chain};
+use uuid::Uuid;
 use warmlap_core::api::{Page, Session, only_candidate};
 use warmlap_core::report::Report;
 use warmlap_server::{DataDir, Filter, Refusal, Store};
@@ -40,6 +41,15 @@ pub fn is_server(remote: &Remote, data: &Data) -> Result<bool> {
     }
 }
 
+/// A whole id means one session wherever it is, so that of a `tune` is found although a token is exported.
+pub async fn is_on_server(id: Option<&str>, remote: &Remote, data: &Data) -> Result<bool> {
+    let is_server = is_server(remote, data)?;
+    if is_server && !remote.is_flag() && id.is_some_and(|id| Uuid::try_parse(id).is_ok()) {
+        return Ok(Folders::open(data.tune_dirs()).await?.find(id).await?.is_none());
+    }
+    Ok(is_server)
+}
+
 impl Place {
     /// Those of `tune`, and that of a server on this machine.
     pub fn dirs(&self) -> Vec<PathBuf> {
@@ -47,7 +57,25 @@ impl Place {
     }
 
     pub async fn open(&self) -> Result<Sessions> {
-        if is_server(&self.remote, &self.data)? {
+        self.open_for(None).await
+    }
+
+    /// The session whose id starts like this, or else the latest, and where it is.
+    pub async fn find(&self, id: Option<&str>) -> Result<(Sessions, Session)> {
+        let sessions = self.open_for(id).await?;
+        let session = match (id, &sessions) {
+            (Some(id), _) => sessions.session(id).await?,
+            (None, Sessions::Folders(folders)) => folders.get(None).await?.1,
+            (None, Sessions::Server(client)) => {
+                let latest = client.sessions(&Filter::default()).await?.items.into_iter().next();
+                latest.ok_or_else(|| bad_input("the server has no sessions yet; start one with `warmlap submit`"))?
+            }
+        };
+        Ok((sessions, session))
+    }
+
+    async fn open_for(&self, id: Option<&str>) -> Result<Sessions> {
+        if is_on_server(id, &self.remote, &self.data).await? {
             return Client::remote(&self.remote).map(Sessions::Server);
         }
         let folders = Folders::open(self.dirs()).await?;

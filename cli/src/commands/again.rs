@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use serde_json::json;
-use uuid::Uuid;
 use warmlap_core::api::Session;
 use warmlap_core::base::document::Document;
 
@@ -12,7 +11,7 @@ use super::sessions::wait;
 use crate::client::Client;
 use crate::exit::{bad_input, refuse};
 use crate::options::Remote;
-use crate::place::{Folders, is_server};
+use crate::place::is_on_server;
 use crate::spec_source::read_resumption;
 
 #[derive(clap::Args)]
@@ -52,15 +51,8 @@ impl Again {
 
     /// Absent for a session of this machine.
     async fn server(&self) -> anyhow::Result<Option<Client>> {
-        if !is_server(&self.remote, &self.local.data)? {
+        if !is_on_server(Some(&self.id), &self.remote, &self.local.data).await? {
             return Ok(None);
-        }
-        // A whole id means one session wherever it is, so that of a `tune` is found although a token is exported.
-        if Uuid::try_parse(&self.id).is_ok() && !self.remote.is_flag() {
-            let folders = Folders::open(self.local.data.tune_dirs()).await?;
-            if folders.find(Some(&self.id)).await?.is_some() {
-                return Ok(None);
-            }
         }
         if self.local.fail_on.is_given() && !self.wait {
             refuse!("--fail-on needs the session's result; add --wait");

@@ -14,8 +14,8 @@ const POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Logs {
-    /// A session's id, or its first characters
-    id: String,
+    /// A session's id, or its first characters [default: the latest session]
+    id: Option<String>,
     /// Show one boot's log, by the job number that starts its progress line [default: the latest, and with --follow
     /// those after it]
     #[arg(long, value_name = "N")]
@@ -41,13 +41,12 @@ struct Reader {
 }
 
 impl Logs {
-    pub async fn run(mut self) -> anyhow::Result<()> {
-        let (sessions, mut reader) = (self.place.open().await?, Reader { first: self.job, ..Reader::default() });
-        // A later session may start with the same characters.
-        self.id = sessions.session(&self.id).await?.id;
-        let mut heard_at = Instant::now();
+    pub async fn run(self) -> anyhow::Result<()> {
+        // The whole id is kept, since a later session may start with the same characters.
+        let (sessions, Session { id, .. }) = self.place.find(self.id.as_deref()).await?;
+        let (mut reader, mut heard_at) = (Reader { first: self.job, ..Reader::default() }, Instant::now());
         loop {
-            match self.read_on(&sessions, &mut reader).await {
+            match self.read_on(&sessions, &id, &mut reader).await {
                 Ok(session) if !self.follow || session.status == Status::Finished => break,
                 Ok(_) if self.job.is_some_and(|job| reader.ended.contains_key(&job)) => break,
                 Ok(_) => heard_at = Instant::now(),
@@ -57,14 +56,14 @@ impl Logs {
             tokio::time::sleep(POLL).await;
         }
         match (reader.printing, self.job) {
-            (None, Some(job)) => refuse!("job {job} has no log; `warmlap report {} --json` lists the jobs", self.id),
+            (None, Some(job)) => refuse!("job {job} has no log; `warmlap report {id} --json` lists the jobs"),
             (None, None) => refuse!("no engine of this session has printed anything"),
             _ => Ok(()),
         }
     }
 
-    async fn read_on(&self, sessions: &Sessions, reader: &mut Reader) -> anyhow::Result<Session> {
-        let session = sessions.session(&self.id).await?;
+    async fn read_on(&self, sessions: &Sessions, id: &str, reader: &mut Reader) -> anyhow::Result<Session> {
+        let session = sessions.session(id).await?;
         if reader.revision != Some(session.revision) {
             reader.ended =
                 sessions.report(&session).await?.evidence.jobs.into_iter().map(|job| (job.number, job.name)).collect();
@@ -77,7 +76,7 @@ impl Logs {
         for (&number, name) in jobs.range(first..=self.job.unwrap_or(u32::MAX)) {
             let Some(offset) = *reader.offsets.entry(number).or_insert(Some(0)) else { continue };
             let (has_ended, mut bytes) =
-                (reader.ended.contains_key(&number), sessions.log(&self.id, number, &self.process, offset).await?);
+                (reader.ended.contains_key(&number), sessions.log(id, number, &self.process, offset).await?);
             if !has_ended {
                 bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
             }

@@ -6,15 +6,14 @@ use std::path::Path;
 
 use anyhow::Context;
 use itertools::chain;
-use uuid::Uuid;
 use warmlap_core::api::Comparison;
 use warmlap_core::base::digest::Digest;
 use warmlap_core::report::Report as SessionReport;
-use warmlap_server::{DataDir, Filter};
+use warmlap_server::DataDir;
 
 use crate::client::Client;
 use crate::exit::bad_input;
-use crate::place::{Folders, Place, Sessions};
+use crate::place::Place;
 use crate::render::{self, Output, ReportFormat};
 
 #[derive(clap::Args)]
@@ -105,24 +104,6 @@ async fn read(place: &Place, id: Option<&str>) -> anyhow::Result<SessionReport> 
     if let Some(path) = as_file(id) {
         return parse(&crate::files::read_text(path)?);
     }
-    let mut sessions = place.open().await?;
-    // A whole id means one session wherever it is, so that of a `tune` is found although a token is exported.
-    if sessions.is_live() && id.is_some_and(|id| Uuid::try_parse(id).is_ok()) && !place.remote.is_flag() {
-        let folders = Folders::open(place.dirs()).await?;
-        if folders.find(id).await?.is_some() {
-            sessions = Sessions::Folders(folders);
-        }
-    }
-    let session = match (id, &sessions) {
-        (Some(id), _) => sessions.session(id).await?,
-        (None, Sessions::Folders(folders)) => folders.get(None).await?.1,
-        (None, _) => sessions
-            .list(&Filter::default())
-            .await?
-            .items
-            .into_iter()
-            .next()
-            .ok_or_else(|| bad_input("the server has no sessions yet; start one with `warmlap submit`"))?,
-    };
+    let (sessions, session) = place.find(id).await?;
     sessions.report(&session).await
 }
