@@ -34,6 +34,7 @@ pub fn recipe_of(id: &str, created_at: String, spec: &Spec, history: &History) -
         simulated: evidence.is_simulated(),
         key: key_of(&evidence),
         baseline: evidence.dialect().id(&spec.baseline),
+        layout: spec.baseline.layout(),
         best_score: best_score(&evidence),
         findings,
         profile: evidence.profile().map(|profile| profile.kinds.clone()).unwrap_or_default(),

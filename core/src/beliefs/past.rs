@@ -8,7 +8,7 @@ use super::ranking::Beliefs;
 use crate::job::TrialId;
 use crate::launch::Edit;
 use crate::spec::recipe::{Finding, FindingKind, Recipe, Replay};
-use crate::spec::{Guard, Idea};
+use crate::spec::{Guard, Idea, Source};
 
 /// A win is reproduced if it passes every check and shows this share of its recorded log-gain.
 const SHARE_TO_REPRODUCE: f64 = 0.5;
@@ -28,8 +28,16 @@ impl<'a> Past<'a> {
 
     pub fn replays(self) -> impl Iterator<Item = (Proposal, &'a Recipe, &'a Finding)> {
         self.0.ideas.memory.wins().filter_map(move |(recipe, win)| {
-            Some((self.0.ideas.propose(&self.ideas_for(&win.edits).filter(|ideas| !ideas.is_empty())?), recipe, win))
+            let replay = self.0.ideas.propose(&self.ideas_for(&win.edits).filter(|ideas| !ideas.is_empty())?);
+            Some((self.as_listed(replay), recipe, win))
         })
+    }
+
+    /// Where a variant of the spec means the same, its name and its spelling are the ones that the user looks for.
+    fn as_listed(self, replay: Proposal) -> Proposal {
+        let variants = self.0.evidence.spec.ideas.iter().filter(|idea| idea.source == Source::Variant);
+        let mut listed = variants.map(|idea| self.0.ideas.propose(&[idea]));
+        listed.find(|it| it.id == replay.id && it.problem.is_none()).unwrap_or(replay)
     }
 
     /// Why each of the remembered wins that is out of bounds was left out.

@@ -174,4 +174,9 @@ impl Deployment {
         };
         self.parts().map(each).join(", ")
     }
+
+    /// Its outline, unless it is one process.
+    pub fn layout(&self) -> Option<String> {
+        (!self.is_plain() || self.front.instances().is_some()).then(|| self.outline())
+    }
 }

@@ -29,6 +29,7 @@ impl EarlierTuning {
     pub(super) fn all(evidence: &Evidence<'_>) -> Vec<Self> {
         let (spec, Some(own)) = (evidence.spec, best_score(evidence)) else { return Vec::new() };
         let recipes = spec.recipes.iter().flatten().filter(|recipe| recipe.simulated == evidence.is_simulated());
+        let recipes = recipes.filter(|recipe| recipe.layout == spec.baseline.layout());
         let alike =
             recipes.filter(|it| it.key == Key { engine_version: it.key.engine_version.clone(), ..key_of(evidence) });
         let each = alike.filter_map(|recipe| {

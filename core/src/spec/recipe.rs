@@ -22,6 +22,9 @@ pub struct Recipe {
     pub key: Key,
     /// The digest of the launch that the gains are against.
     pub baseline: DeploymentId,
+    /// That launch's parts, such as "2 × worker, router". Absent for one engine on one node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<String>,
     /// The objective's value for the best launch. Only for people: no session is judged against it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub best_score: Option<f64>,

@@ -7,9 +7,9 @@ use warmlap_core::launch::engine::KernelKind;
 use warmlap_core::launch::failure::FailureClass;
 use warmlap_core::measure::profile::{Kernel, Share};
 use warmlap_core::spec::recipe::{Recipe, Replay};
-use warmlap_sim::harness::{Boot, Session};
+use warmlap_sim::harness::{Boot, Scene, Session};
 
-use crate::{booted, session, world};
+use crate::{booted, session, speed, world};
 
 pub fn recipe(variants: &str, factors: &[(&str, f64)]) -> Recipe {
     let mut earlier = session(variants, &[]);
@@ -33,6 +33,21 @@ fn a_win_is_replayed_first_and_labelled_from_this_sessions_boots_alone() {
         );
         assert!(report.gain_pct.is_none_or(|gain| gain < (factor * factor - 1.0) * 100.0 + 2.0));
     }
+}
+
+#[test]
+fn a_win_that_means_the_same_as_a_listed_variant_boots_as_that_variant() {
+    let tuned = |variant: &str, recipes| {
+        let mut session = Session::new(&["command=vllm serve M", &format!("variants=[{variant}]"), "playbook=false"]);
+        session.spec.recipes = Some(recipes);
+        let is_changed = |scene: &Scene<'_>| scene.job.deployment.launch().argv.iter().any(|it| it.ends_with("64"));
+        let report = session.run(|scene| Boot::serves(speed(scene, &[]) * if is_changed(scene) { 1.5 } else { 1.0 }));
+        (report, session.recipe().unwrap())
+    };
+    let (_, won) = tuned("{name: earlier, add: --max_num_seqs=64}", Vec::new());
+    let (report, _) = tuned("{name: mine, add: --max-num-seqs 64}", vec![won]);
+    let entries = Vec::from_iter(report.variants.iter().map(|it| (it.name.as_str(), it.outcome, it.replay)));
+    assert_eq!(entries, [("mine", Outcome::Measured, Some(Replay::Reproduced))]);
 }
 
 #[test]
@@ -134,6 +149,20 @@ fn a_win_that_is_far_below_an_earlier_tunings_says_so() {
 }
 
 #[test]
+fn a_tuning_of_another_layout_is_no_yardstick() {
+    let workers =
+        "parts={worker: {command: vllm serve M, replicas: COUNT}, router: {command: 'route {worker.urls} {port}'}}";
+    let tuned = |count: &str, recipes| {
+        let variants = "variants=[{name: a, part: worker, add: --a}]";
+        let mut session = Session::new(&["command=null", "gpus=null", &workers.replace("COUNT", count), variants]);
+        session.spec.recipes = Some(recipes);
+        (session.run(world(&[])).earlier.len(), session.recipe().unwrap())
+    };
+    let (_, of_two) = tuned("2", Vec::new());
+    assert_eq!(["2", "1"].map(|count| tuned(count, vec![of_two.clone()]).0), [1, 0]);
+}
+
+#[test]
 fn a_patch_that_gains_more_than_its_kernel_takes_gets_a_warning() {
     let is_doubted = |share_pct: f64| {
         let patch = "--- a/vllm/k.py\n+++ b/vllm/k.py\n@@ -1 +1 @@\n-rope_kernel(1)\n+rope_kernel(2)\n";
@@ -142,7 +171,7 @@ fn a_patch_that_gains_more_than_its_kernel_takes_gets_a_warning() {
         let name = "void ops::rope_kernel<half>(int)".to_owned();
         session.kernels =
             vec![Kernel { name, kind: KernelKind::Other, calls: 1, total_ms: 1.0, share_pct, shapes: Vec::new() }];
-        let speed = |scene: &warmlap_sim::harness::Scene<'_>| {
+        let speed = |scene: &Scene<'_>| {
             if scene.job.deployment.launch().patches().is_empty() { 1000.0 } else { 1300.0 }
         };
         let report = session.run(|scene| Boot::serves(speed(scene) + f64::from(scene.job.number % 3)));
