@@ -21,7 +21,7 @@ use crate::measure::workload::{Api, Uploaded};
 const USUAL_QUESTIONS: u32 = 200;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "keys and values, like {task: gsm8k}, or {task: none} for no check")]
 pub struct AccuracyFile {
     pub task: Option<TaskName>,
     pub dataset: Option<TextOr<Uploaded>>,

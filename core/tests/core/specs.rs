@@ -30,6 +30,7 @@ fn errors_give_the_line_and_the_fix() {
         "command: vllm serve M\nobjective:\n  slo: {p99_tpot: 80}",
         "command: vllm serve M\naccuracy:\n  max_drop: 5",
         "command: vllm serve M\naccuracy:\n  task: parody",
+        "command: vllm serve M\naccuracy: false",
         "command: vllm serve M\nsweep: {levels: [1]}",
         "command: vllm serve M\nsecrets: [HF_TOKEN=hf_abcdef]",
         "command: vllm serve M\nfiles: {a: ./a}",

@@ -78,6 +78,9 @@ fn a_field_is_sent_wherever_it_stands_and_a_label_is_named() {
 fn failed_requests_and_missing_lengths_are_counted() {
     let notes = |content| file("", content).notes.join("; ");
     assert!(notes("prompt,output_len\np,0\nq,4").contains("as failed requests (1 of them)"));
+    for content in ["prompt,output_len\n ,9\nq,4", "{\"prompt\": \"\"}\n{\"prompt\": \"q\"}"] {
+        assert!(notes(content).contains("without a question are left out (1 of them)"), "{content}");
+    }
     assert!(notes("input_length,output_length\n9,\n9,4").contains("no reply's length get `osl`"));
 }
 
@@ -270,7 +273,7 @@ fn what_cannot_be_sent_or_could_be_misread_is_refused_with_its_line() {
         ("requests: 3", &timed("0", "100"), "only 2 requests"),
         ("", "ContextTokens;GeneratedTokens\n1.374;44", "line 2: `ContextTokens` is 1.374"),
         ("", "prompt,output_tokens\nhello, you,44", "line 2: this row has more cells"),
-        ("", "a,b\n1,2", "neither JSON nor a table"),
+        ("", "a,b\n1,2", "name the column of prompts `prompt`"),
     ] {
         assert!(refusal(keys, content).contains(cause), "{content}: {}", refusal(keys, content));
     }

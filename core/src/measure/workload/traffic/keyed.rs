@@ -121,7 +121,17 @@ impl<'a> Keyed<'a> {
         bytes.or_else(|| choice.get("message").map(chat::bytes_of)).map(estimate_tokens)
     }
 
+    fn has_empty_question(&self) -> bool {
+        let has_other =
+            self.0.iter().any(|(part, ..)| matches!(part, KeyRole::Messages | KeyRole::ShareGpt | KeyRole::Images));
+        !has_other && self.get(KeyRole::Prompt).and_then(Value::as_str).is_some_and(|text| text.trim().is_empty())
+    }
+
     fn entry(&self, wanted: Wanted, omit: &mut impl FnMut(Omission)) -> Result<Option<DatasetEntry>, String> {
+        if self.has_empty_question() {
+            omit(Omission::NoQuestion);
+            return Ok(None);
+        }
         let (input, is_share_gpt) = (self.input(omit)?, self.get(KeyRole::ShareGpt).is_some());
         let is_trace = matches!(input, Input::Blocks { .. });
         let fields = self.fields(is_trace || is_share_gpt, omit)?;

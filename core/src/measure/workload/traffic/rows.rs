@@ -25,7 +25,8 @@ pub(super) fn records<'a>(source: impl Read + 'a) -> Result<Records<'a>, Problem
     }
     let Some((separator, line)) = find_header(&start) else {
         bail!(
-            "it is neither JSON nor a table with a column such as prompt, input_length, ContextTokens or Request tokens; give one JSON object per line, or save it as CSV"
+            "it is neither JSON nor a table with a column that warmlap knows; in a CSV file, name the column of \
+             prompts `prompt`, or the column of their lengths `input_length`"
         );
     };
     Ok(Box::new(rows(Cursor::new(start).chain(text), separator, line)))
@@ -107,6 +108,10 @@ fn object(header: &StringRecord, row: &StringRecord, line: u32, separator: u8) -
         if place.and_then(|place| place.insert(name.to_owned(), value)).is_some() && !name.is_empty() {
             return Err(at_line(line, format!("the header has two columns called `{name}`; remove one")));
         }
+    }
+    // The row is then left out and counted, as a line of JSON with an empty prompt is.
+    if has_text && !fields.keys().any(|name| KeyRole::of(name).is_input()) {
+        fields.insert("prompt".to_owned(), "".into());
     }
     Ok(JsonObject { line, fields })
 }
