@@ -36,6 +36,9 @@ pub const COMPARE: &str = r#"Examples:
   # Test the one variant of a spec, and exit with 4 if it is a regression
   warmlap compare spec.yaml --fail-on regression"#;
 
+pub const ONE_VARIANT: &str =
+    r#"The change to test: flags to add to the command, like --variant "--kv-cache-dtype fp8""#;
+
 pub const REPORT: &str = "\
 Examples:
   # Show the latest session

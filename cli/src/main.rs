@@ -50,7 +50,7 @@ enum Command {
     #[command(after_help = help::TUNE)]
     Tune(tune::Tune),
     /// Test one change against your command: a win, a regression, or neither
-    #[command(after_help = help::COMPARE)]
+    #[command(after_help = help::COMPARE, mut_arg("variant", |it| it.help(help::ONE_VARIANT)))]
     Compare(tune::Tune),
     /// Show a session's results
     #[command(after_help = help::REPORT)]

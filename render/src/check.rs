@@ -14,6 +14,7 @@ use super::words::{or_blank, warning};
 pub fn check(check: &Preview) -> String {
     let gpus = check.baseline.gpus.map_or("whatever GPUs the node has".to_owned(), |count| text::count(count, "GPU"));
     let mut lines = vec![format!("{}: {} on {gpus}; {}", style(&check.name).bold(), check.engine, check.workload)];
+    lines.extend(check.goal.iter().map(|goal| format!("The goal is to {goal}.")));
     let (values, launches): (Vec<_>, Vec<_>) =
         check.variants.iter().partition(|launch| launch.source == Some(Source::Space) && launch.cause.is_none());
     for launch in chain([&check.baseline], launches) {

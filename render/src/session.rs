@@ -81,6 +81,8 @@ pub fn sessions(Page { items: sessions, .. }: &Page<Session>, is_live: bool) -> 
         return "No sessions were found. Start one with `warmlap tune`, or on a server with `warmlap submit`."
             .to_owned();
     }
+    // On one person's machine the column would only repeat itself.
+    let tells_who = is_live || !sessions.iter().map(|session| &session.submitted_by).all_equal();
     let mut table = Table::new(["id", "name", "by", "status", "verdict", "gain", "boots", "activity or stop reason"])
         .dropping(&[2, 6]);
     for session in sessions {
@@ -88,7 +90,7 @@ pub fn sessions(Page { items: sessions, .. }: &Page<Session>, is_live: bool) -> 
         table.row([
             session.id.clone(),
             text::shorten(&summary.name, 30) + simulated(summary.simulated),
-            text::shorten(&session.submitted_by, 16),
+            or_blank(tells_who.then(|| text::shorten(&session.submitted_by, 16))),
             session.status.to_string(),
             summary.finding.clone().unwrap_or_else(|| or_blank(summary.verdict)),
             gain(summary.gain_pct),

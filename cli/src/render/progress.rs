@@ -8,6 +8,7 @@ use itertools::Itertools;
 use warmlap_core::api::Session;
 use warmlap_core::base::text::{abridge, shorten};
 use warmlap_core::base::units::clock;
+use warmlap_core::fleet::RunningJob;
 use warmlap_core::history::{Outcome, Phase, Verdict};
 use warmlap_core::job::Stage;
 use warmlap_core::report::{JobEvidence, Report};
@@ -15,6 +16,9 @@ use warmlap_core::spec::Source;
 use warmlap_render::{activity, budget_left, estimate, or_blank};
 
 use super::output::{harmless, say, warn};
+
+/// Where there is no live status, as in a CI log, a longer silence looks like a hang.
+const LONGEST_SILENT_SECONDS: f64 = 60.0;
 
 pub struct Progress {
     bar: ProgressBar,
@@ -62,6 +66,8 @@ impl Progress {
         if let Some(reason) = session.waiting_reason.as_ref().filter(|_| age > 1.0) {
             self.wait(reason);
         }
+        let signs_of_life = session.jobs.iter().filter(|_| self.bar.is_hidden()).filter_map(sign_of_life);
+        signs_of_life.filter(|line| self.said.insert(line.clone())).for_each(say);
         let phase = or_blank(session.summary.phase.map(|phase| format!("{} ", style(phase).cyan().for_stderr())));
         self.bar.set_message(harmless(&format!("{phase}{}", activity(session))));
         self.bar.set_prefix(format!("{}; best so far: {}", budget_left(session), self.best));
@@ -103,9 +109,20 @@ impl Drop for Progress {
     }
 }
 
+/// The same line for as long as a stage lasts, so that it is said once.
+fn sign_of_life(RunningJob { number, stage, stage_seconds, .. }: &RunningJob) -> Option<String> {
+    (*stage_seconds > LONGEST_SILENT_SECONDS).then(|| format!("     job {number} is still in {}", stage.in_words()))
+}
+
 fn job_line(report: &Report, job: &JobEvidence) -> String {
     let entry = report.variants.iter().chain([&report.baseline]).find(|entry| entry.job == Some(job.number));
-    let score = job.score.map(|score| report.metric.show(score));
+    let score = match job.phase {
+        Phase::Capacity => {
+            let held = job.rate_steps.iter().filter(|step| step.miss.is_none()).map(|step| step.rate).reduce(f64::max);
+            held.map(|rate| format!("met the SLOs at {rate:.2} req/s"))
+        }
+        _ => job.score.map(|score| report.metric.show(score)),
+    };
     let gain = entry.and_then(|entry| entry.search_gain_pct).map(|gain| estimate(Some(gain)));
     let trouble = match (entry.filter(|entry| entry.outcome != Outcome::Measured), &job.cause) {
         (Some(entry), _) => Some(format!("{}: {}", entry.outcome, entry.reason.as_deref().unwrap_or_default())),
@@ -125,4 +142,19 @@ fn job_line(report: &Report, job: &JobEvidence) -> String {
     let time = clock(job.seconds.values().sum());
     let line = format!("{:>3}  {:<8}  {name:<28} {time:>7}  {findings}", job.number, job.phase);
     format!("{}{}", line.trim_end(), or_blank(trouble))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_stage_has_one_line_and_a_short_one_none() {
+        let after = |stage_seconds| {
+            let (name, node, nodes, detail) = Default::default();
+            sign_of_life(&RunningJob { number: 2, name, node, nodes, stage: Stage::Eval, stage_seconds, detail })
+        };
+        let line = Some("     job 2 is still in the accuracy check".to_owned());
+        assert_eq!([5.0, 61.0, 600.0].map(after), [None, line.clone(), line]);
+    }
 }

@@ -18,6 +18,14 @@ fn shows_the_users_own_tokens_without_needing_the_program() {
 }
 
 #[test]
+fn says_what_the_session_would_aim_for() {
+    let objective = "objective={metric: median_e2el_ms, slo: {p99_ttft_ms: 600, output_throughput: 50}}";
+    let shown = Scratch::new().warmlap(&["check", "--set", objective, "--", "vllm", "serve", "M"]).run().stdout;
+    let goal = "The goal is to lower median_e2el_ms, with output_throughput ≥ 50 and p99_ttft_ms ≤ 600.";
+    assert_eq!(shown.lines().nth(1), Some(goal));
+}
+
+#[test]
 fn a_probe_reads_the_installed_help_and_the_model() {
     let scratch = Scratch::new();
     let help =

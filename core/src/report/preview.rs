@@ -22,6 +22,8 @@ pub struct Preview {
     pub name: String,
     pub engine: String,
     pub workload: Workload,
+    /// The objective and the SLOs in words, for a session that judges changes.
+    pub goal: Option<String>,
     pub playbook: bool,
     /// Whether the installed engine and this machine were looked at.
     pub probed: bool,
@@ -97,6 +99,7 @@ impl Preview {
             name: spec.name.clone(),
             engine: spec.engine.name.clone(),
             workload: spec.workload.clone(),
+            goal: spec.kind.has_verdict().then(|| spec.objective.in_words()),
             playbook: spec.playbook && !spec.engine.playbook.is_empty(),
             probed: !history.attempts.is_empty(),
             baseline,

@@ -131,6 +131,16 @@ pub struct Objective {
 }
 
 impl Objective {
+    /// Such as "raise output_throughput, with p99_ttft_ms ≤ 600".
+    pub fn in_words(&self) -> String {
+        let bound = |(metric, bound): (&Metric, &f64)| {
+            format!("{} {} {bound}", metric.name(), if metric.is_lower_better() { '≤' } else { '≥' })
+        };
+        let verb = if self.metric.is_lower_better() { "lower" } else { "raise" };
+        let slos = Some(self.slo.0.iter().map(bound).join(" and ")).filter(|slos| !slos.is_empty());
+        chain([format!("{verb} {}", self.metric.name())], slos).join(", with ")
+    }
+
     /// The rounds that give one score.
     pub fn rounds(&self, workload: &Workload) -> Vec<Workload> {
         let at = |&level: &u32| {

@@ -10,7 +10,7 @@ import { clearFailure, showFailure } from './banners.js';
 import { launchTokens } from './command.js';
 import { h } from './dom.js';
 import { dropDraft, loadDraft, saveDraft, specText, toForm, valuesOf } from './draft.js';
-import { count } from './format.js';
+import { count, sentence } from './format.js';
 import { poll, rest } from './live.js';
 import { screen } from './page.js';
 import { maySubmit } from './roles.js';
@@ -24,11 +24,11 @@ const TYPING_PAUSE_SECONDS = 0.3;
 const FEWEST_USEFUL_BOOTS = 8;
 
 /** @param {Check} check */
-function checked({ name, engine, workload, baseline, variants, forecast, warnings }) {
+function checked({ name, engine, workload, goal, baseline, variants, forecast, warnings }) {
   const { assumed, rounds_per_boot: rounds, capacity_boots: sizing } = forecast;
   return [
     warningList(warnings),
-    facts([['Name', name], ['Engine', engine], ['GPUs', baseline.gpus ?? 'All GPUs of one node'], ['Workload', workloadSummary(workload)], ...launchTokens(baseline)]),
+    facts([['Name', name], ['Engine', engine], ['GPUs', baseline.gpus ?? 'All GPUs of one node'], ['Workload', workloadSummary(workload)], ['Goal', goal && sentence(goal)], ...launchTokens(baseline)]),
     h('h3', {}, `The budget allows about ${count(forecast.boots, 'boot')}`),
     h('div', { class: 'stats' }, stat('Search', forecast.search_boots), stat('Validation', forecast.validation_boots), stat('Sweep', forecast.sweep_boots),
       sizing > 0 && stat('Capacity', sizing)),
