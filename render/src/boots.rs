@@ -99,7 +99,9 @@ pub fn troubles(report: &Report) -> String {
 }
 
 pub fn pairs(report: &Report) -> String {
-    let Some(candidate) = &report.candidate else { return String::new() };
+    let Some(candidate) = report.candidate.as_ref().filter(|_| !report.is_own_reference()) else {
+        return String::new();
+    };
     let mut table = Table::new(["fresh pair", "baseline", "candidate", "gain", "booted first"]);
     let pairs: Vec<_> = report.evidence.pairs.iter().filter(|pair| pair.candidate == candidate.name).collect();
     for (number, pair) in (1..).zip(&pairs) {

@@ -81,8 +81,8 @@ test('a part that a session does not have takes no room', async (t) => {
 test('without a win, the next step follows from why there is none', async (t) => {
   const none = { verdict: 'unvalidated', gain_pct: null, gain_ci95_pct: null, best: won.baseline };
   const cases = [
-    [{ verdict_reason: 'no_budget', stop_reason: 'time_exhausted' }, `warmlap resume ${won.id} --budget 4h`],
-    [{ verdict_reason: 'no_candidate', stop_reason: 'boots_exhausted' }, `--set budget.boots=${2 * won.spent.boots}`],
+    [{ verdict_reason: 'no_budget', stop_reason: 'time_exhausted', resume_with: 'budget.time=4h' }, `warmlap resume ${won.id} --set budget.time=4h`],
+    [{ verdict_reason: 'stopped', stop_reason: 'cancelled' }, `warmlap resume ${won.id} to continue`],
     [{ verdict_reason: 'no_candidate' }, 'To search further'],
     [{ verdict_reason: 'stopped', stop_reason: 'queue_timeout' }, 'Free a node'],
     [{ verdict: null, status: 'running', stop_reason: null }, 'Wait for the session to finish'],
@@ -242,7 +242,7 @@ test('a report from before there were findings says only that the accuracy check
   await page.route('**/report', (route) => route.fulfill({ json: earlier }));
   await page.goto(`${lab.url}/#/sessions/${won.id}`);
   await shows(region(page, TRUST), 'The accuracy check passed');
-  assert.doesNotMatch(await region(page, TRUST).innerText(), /did not get worse|checks? passed\nIt can/);
+  assert.doesNotMatch(await region(page, TRUST).innerText(), /did not get worse|checks? passed\nIt is shown to/);
 });
 
 test('a changed value sits below the old one, and what is unchanged runs together', async (t) => {

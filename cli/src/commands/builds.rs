@@ -122,7 +122,7 @@ impl Venue {
         (finding["stop_reason"], finding["warnings"]) = (json!(report.stop_reason), json!(report.warnings));
         finding.as_object_mut().and_then(|fields| fields.shift_remove("carried"));
         self.local.output.print(&finding, |_| render::report(&report))?;
-        saved.iter().for_each(|saved| local::tell_where(&report, saved));
+        saved.as_deref().map(local::tell_where);
         if !is_judged && report.stop_reason != Some(StopReason::QueueTimeout) {
             let outcome = if report.bisection.is_some() {
                 "the bisection has no result"

@@ -75,7 +75,7 @@ impl Local {
         let (report, saved) =
             self.host(&work, Vec::new(), async |client, stop| follow(client, &work, stop).await).await?;
         self.output.print(&report, render::report)?;
-        tell_where(&report, &saved);
+        tell_where(&saved);
         Ok(self.fail_on.exit_code(&report))
     }
 
@@ -179,15 +179,11 @@ impl Local {
     }
 }
 
-pub fn tell_where(report: &Report, saved: &std::path::Path) {
+pub fn tell_where(saved: &std::path::Path) {
     let saved = saved.display();
     render::say(format_args!(
         "\nThe report (final.json, report.html) and each boot's log and per-request records are in {saved}"
     ));
-    if let Some(stop) = report.stop_reason.filter(|stop| stop.is_resumable()) {
-        let more = if stop.is_orderly() { ", if you add a larger budget" } else { "" };
-        render::say(format_args!("`warmlap resume {}` continues this session{more}", report.id));
-    }
 }
 
 /// Nothing else will connect, so a session that this machine cannot serve would wait for ever.

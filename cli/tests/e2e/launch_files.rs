@@ -59,8 +59,11 @@ fn a_script_is_tuned_in_its_folder_and_a_changed_one_gets_no_patch() {
         "--- a/serve.env\n+++ b/serve.env\n@@ -2 +2 @@\n-BATCH=1\n+BATCH=8\n"
     );
     run(&["export", "--from", "app/serve.sh"]).assert_fails(2, "add --format patch");
-    assert_has(&run(&["report"]).stdout, &["Or update serve.sh", "The change to serve.sh", "+BATCH=8"]);
-    assert_has(&run(&["logs", report["id"].as_str().unwrap(), "--job", "2"]).stdout, &["listening on"]);
+    assert_has(
+        &run(&["report"]).stdout,
+        &["Or update serve.env, from the folder of serve.sh", "The change to serve.env", "+BATCH=8"],
+    );
+    assert_has(&run(&["logs", "--job", "2"]).stdout, &["listening on"]);
     scratch.write("app/serve.env", "DB_PASSWORD=hunter22\nBATCH=1\nMORE=1\n");
     run(&["export", "--format", "patch"]).assert_fails(2, "serve.env has changed since it was tuned");
 }

@@ -212,10 +212,10 @@ fn the_first_screen_gives_the_gain_then_its_grounds_then_what_to_do() {
         (
             json!(["unvalidated", "no_budget", "boots_exhausted"]),
             "not a proved gain",
-            format!("{id} --set budget.boots="),
+            format!("{id} --set budget.boots=8"),
         ),
         (json!(["unvalidated", "stopped", "agent_lost"]), "the session failed", format!("warmlap resume {id}")),
-        (json!(["validated_no_win", "inconclusive", "time_exhausted"]), "not a proved gain", format!("{id} --budget")),
+        (json!(["validated_no_win", "inconclusive", "time_exhausted"]), "not a proved gain", format!("resume {id}")),
         (json!([null, null, null]), "not a proved gain", "Wait for its result".to_owned()),
     ];
     for (ending, caveat, step) in endings {
@@ -223,6 +223,7 @@ fn the_first_screen_gives_the_gain_then_its_grounds_then_what_to_do() {
         for (at, field) in ["verdict", "verdict_reason", "stop_reason"].into_iter().enumerate() {
             report[field] = ending[at].clone();
         }
+        report["resume_with"] = json!((ending[2] == "boots_exhausted").then_some("budget.boots=8"));
         report["status"] = json!(if ending[2].is_null() { "running" } else { "finished" });
         lab.assert_says(&report, &[caveat, &step]);
         assert!(!lab.print(&report, "text").contains("Run this"), "{ending}");

@@ -152,12 +152,4 @@ fn the_size_and_cost_of_a_fleet_head_every_report() {
             &[&format!("{} replicas; ", sizing["replicas"]), "a million tokens, for 1000"],
         );
     }
-    for (interval, is_rough) in [([90.0, 110.0], false), ([10.0, 110.0], true)] {
-        let mut report = report.clone();
-        for launch in ["baseline", "best"] {
-            report["capacity"][launch]["rate_ci95"] = json!(interval);
-        }
-        scratch.write("final.json", report.to_string());
-        assert_eq!(scratch.warmlap(&["report", "final.json"]).run().stdout.contains("its size is rough"), is_rough);
-    }
 }

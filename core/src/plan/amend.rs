@@ -41,6 +41,24 @@ pub fn new_budget(
         .ok_or_else(|| Problem::at(key, "the session stopped because this budget ran out; give a larger total"))
 }
 
+/// The setting that doubles the limit at which a session stopped, if it stopped at one.
+pub fn doubled_budget(evidence: &Evidence<'_>, stop: StopReason) -> Option<String> {
+    let (Budget { time, boots, trials, gpu_hours, .. }, history) = (&evidence.spec.budget, evidence.history);
+    let (boots_spent, gpu_seconds) = history.spent();
+    // The block that was running when a limit ran out may have overdrawn it.
+    let twice = |limit: f64, spent: f64| (2.0 * limit.max(spent)).ceil();
+    Some(match stop {
+        StopReason::TimeExhausted => match twice(time.seconds() / 60.0, history.clocks.run_seconds / 60.0) {
+            minutes @ ..120.0 => format!("budget.time={minutes}m"),
+            minutes => format!("budget.time={}h", (minutes / 60.0).ceil()),
+        },
+        StopReason::BootsExhausted => format!("budget.boots={}", twice((*boots)?.into(), boots_spent.into())),
+        StopReason::TrialsExhausted => format!("budget.trials={}", (*trials)?.saturating_mul(2)),
+        StopReason::GpuHoursExhausted => format!("budget.gpu_hours={}", twice((*gpu_hours)?, gpu_seconds / 3600.0)),
+        _ => return None,
+    })
+}
+
 /// A limit that stays as it was may be overdrawn, since the block that was running when it ran out still counts.
 fn check_covers_spending(new: &Budget, evidence: &Evidence<'_>) -> Result<(), Problem> {
     let (history, trials) = (evidence.history, evidence.trials().count() as u32);

@@ -23,7 +23,7 @@ mod suggest;
 mod sweep;
 mod trim;
 
-pub use amend::{new_budget, new_priority, new_variant};
+pub use amend::{doubled_budget, new_budget, new_priority, new_variant};
 pub use decision::{Step, has_room, is_idle, next_probe, plan};
 pub use forecast::{Assumed, Forecast};
 pub use interruption::interruption;

@@ -26,7 +26,7 @@ use crate::history::{
 use crate::job::Mode;
 use crate::measure::metrics::{Metric, Metrics};
 use crate::measure::profile::Profile;
-use crate::plan::is_idle;
+use crate::plan::{doubled_budget, is_idle};
 use crate::spec::series::WatchedBuild;
 use crate::spec::{BASELINE, Kind, Spec};
 
@@ -46,6 +46,9 @@ pub struct Report {
     pub status: Status,
     pub stop_reason: Option<StopReason>,
     pub stop_detail: Option<String>,
+    /// If a limit of the budget stopped it: the setting that doubles that limit, for `warmlap resume --set`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume_with: Option<String>,
     pub sweep_exit_reason: Option<SweepExit>,
     /// The numbers come from the simulated engine and say nothing about a real one.
     pub simulated: bool,
@@ -84,7 +87,7 @@ pub struct Report {
     pub watch: Option<WatchedBuild>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bisection: Option<Bisection>,
-    /// Tunings of the same model, hardware, workload and objective, the newest first.
+    /// Tunings of the same model, hardware, layout, workload and objective, the newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<EarlierTuning>,
     /// Whether it has tried all that it has, and waits for a variant to be added.
@@ -147,6 +150,9 @@ impl Report {
         warnings.extend(
             watch.iter().filter(|it| it.is_in_doubt).map(|it| format!("{} is in doubt: {}", it.build, it.detail)),
         );
+        let capacity = Capacity::of(evidence, stop.is_some());
+        // The interval narrows with each boot, so a session that goes on is not warned.
+        warnings.extend(capacity.as_ref().filter(|_| stop.is_some()).and_then(Capacity::warning));
         evidence.secrets().mask_all(Self {
             schema: SCHEMA,
             id: id.to_owned(),
@@ -158,6 +164,7 @@ impl Report {
             status: Status::of(history, stop.is_some()),
             stop_reason: stop.map(|stop| stop.reason),
             stop_detail: stop.map(|stop| stop.detail.clone()),
+            resume_with: stop.and_then(|stop| doubled_budget(evidence, stop.reason)),
             sweep_exit_reason: stop.map(|stop| SweepExit::of(evidence, stop.reason)),
             simulated: evidence.is_simulated(),
             warnings,
@@ -179,7 +186,7 @@ impl Report {
             slos: SloStanding::all(evidence, chosen),
             trade_offs: TradeOff::all(beliefs),
             levels: decisive.map(|validation| LevelGain::all(spec, validation)).unwrap_or_default(),
-            capacity: Capacity::of(evidence, stop.is_some()),
+            capacity,
             watch,
             bisection: Bisection::of(beliefs, stop),
             earlier,
@@ -207,6 +214,11 @@ impl Report {
     /// Whether it is a session of `watch` or `bisect`, finished or not.
     pub fn compares_builds(&self) -> bool {
         self.kind == Kind::Bisect || self.evidence.spec.get("watching").is_some()
+    }
+
+    /// Whether it is the first build of a segment, which is paired only with itself.
+    pub fn is_own_reference(&self) -> bool {
+        self.evidence.spec.get("watching").is_some_and(|watching| watching["against"].is_null())
     }
 
     /// Where builds are compared, the baseline goes by its build's name.

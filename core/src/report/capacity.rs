@@ -20,6 +20,8 @@ const MARGIN_WITHOUT_A_SPREAD: f64 = 0.15;
 const LEAST_REPLY_SHARE: f64 = 0.8;
 /// A smaller correction needs no note.
 const NOTABLE_CORRECTION: f64 = 0.05;
+/// A rate whose interval spans more than this factor gives only a rough fleet.
+const ROUGH_FACTOR: f64 = 2.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Capacity {
@@ -208,6 +210,15 @@ impl Capacity {
             best: winner.unwrap_or_else(|| theirs.clone()),
             baseline: theirs,
         })
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        let mut intervals = [&self.best, &self.baseline].into_iter().filter_map(|sizing| sizing.rate_ci95);
+        let [low, high] = intervals.find(|[low, high]| *high > ROUGH_FACTOR * low)?;
+        Some(format!(
+            "the fleet's size is rough, since a replica may hold anything from {low:.2} to {high:.2} req/s; measure \
+             again on a quiet node, with more capacity.requests"
+        ))
     }
 }
 

@@ -102,7 +102,7 @@ impl Diagnoses {
         Self { best: best.unwrap_or_else(|| baseline.clone()), baseline }
     }
 
-    /// What limited the baseline, what the winner changed, and what limits it now. None until the baseline has booted.
+    /// What limited the baseline, what the winner changed, and what limits it now. None without a baseline that works.
     pub(super) fn summary(
         &self,
         evidence: &Evidence<'_>,
@@ -110,7 +110,7 @@ impl Diagnoses {
         best: &Entry,
         gain_pct: Option<f64>,
     ) -> Vec<String> {
-        if evidence.baseline.is_none() {
+        if evidence.baseline.as_ref().is_none_or(|baseline| !baseline.assessment.is_sound()) {
             return Vec::new();
         }
         let (metric, next) =

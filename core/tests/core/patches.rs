@@ -24,6 +24,7 @@ fn patch_of(name: &str, text: &str, variant: Value) -> (Spec, Deployment, Patch)
 fn changes(name: &str, variant: Value) -> Vec<String> {
     let (.., patch) = patch_of(name, &sample(name), variant);
     assert_eq!(patch.refusal, None);
+    assert_eq!(patch.changed, Vec::from_iter(patch.diff.lines().filter_map(|line| line.strip_prefix("+++ b/"))));
     patch
         .diff
         .lines()
@@ -132,6 +133,12 @@ fn what_comes_and_goes_follows_the_files_own_style() {
         both.len() == 5 && both.iter().all(|line| line.starts_with('-') == line.contains("--disable-cuda-graph")),
         "{both:?}"
     );
+}
+
+#[test]
+fn the_file_that_changes_is_named_where_it_is_not_the_launch_file() {
+    let (.., patch) = patch_of("chat.service", &sample("chat.service"), json!({"env": {"OMP_NUM_THREADS": "4"}}));
+    assert_eq!((patch.file.as_str(), patch.changed), ("chat.service", vec!["chat.env".to_owned()]));
 }
 
 #[test]

@@ -97,7 +97,7 @@ pub fn details(report: &Report) -> Vec<String> {
     }
     if let Some(patch) = report.patch.as_ref().filter(|patch| !patch.diff.is_empty()) {
         let diff = fenced("diff", patch.diff.replace('\r', "").trim_end());
-        sections.push(format!("The change to {}:\n\n{diff}", text(&patch.file)));
+        sections.push(format!("The change to {}:\n\n{diff}", text(&patch.changed.join(" and "))));
     }
     let trade_offs = safety::other_trade_offs(report).map(|it| ("Trade-off", safety::trade_off(it).into()));
     let (capacity, earlier) = (("Capacity", capacity::details(report)), ("Earlier", builds::earlier(report)));
@@ -112,7 +112,7 @@ pub fn details(report: &Report) -> Vec<String> {
             pair.gain_pct.map(|gain| format!("{gain:+.1}%")).unwrap_or_default(),
         ]
     });
-    if !report.evidence.pairs.is_empty() {
+    if !report.evidence.pairs.is_empty() && !report.is_own_reference() {
         sections
             .push(folded("Validation pairs", &table(["Candidate", "Baseline boot", "Candidate boot", "Gain"], pairs)));
     }

@@ -80,15 +80,29 @@ fn after_win(report: &Report) -> Vec<Step> {
         let export = format!("warmlap export {id} --format patch");
         steps.extend(match &patch.refusal {
             Some(refusal) => vec![Advice(refusal.clone())],
+            None if patch.changed.is_empty() => Vec::new(),
             None if has_patches => run(
-                format!("Or write the patches for the engine and for {}", patch.file),
+                format!("Or write the patches for the engine and for {}", patch.changed.join(" and ")),
                 format!("{export} --out patches"),
             ),
-            None => run(format!("Or update {}, from its folder", patch.file), format!("{export} | patch -p1")),
+            None => {
+                let folder = if patch.changed == [patch.file.clone()] {
+                    "its folder".into()
+                } else {
+                    format!("the folder of {}", patch.file)
+                };
+                run(
+                    format!("Or update {}, from {folder}", patch.changed.join(" and ")),
+                    format!("{export} | patch -p1"),
+                )
+            }
         });
         steps.extend(patch.notes.iter().cloned().map(Advice));
     }
-    steps
+    if report.stop_reason.is_some_and(StopReason::is_resumable) {
+        steps.push(Advice("The session was cut short, so there may be more to find.".to_owned()));
+    }
+    chain(steps, go_on(report)).collect()
 }
 
 fn read_log(report: &Report, entry: &Entry, advice: &str) -> Vec<Step> {
@@ -98,17 +112,12 @@ fn read_log(report: &Report, entry: &Entry, advice: &str) -> Vec<Step> {
 
 /// Nothing for a session that cannot be resumed.
 fn go_on(report: &Report) -> Vec<Step> {
-    let limit = match report.stop_reason.filter(|stop| stop.is_resumable()) {
-        None => return Vec::new(),
-        Some(StopReason::TimeExhausted) => " --budget TIME",
-        Some(StopReason::BootsExhausted) => " --set budget.boots=N",
-        Some(StopReason::TrialsExhausted) => " --set budget.trials=N",
-        Some(StopReason::GpuHoursExhausted) => " --set budget.gpu_hours=N",
-        Some(_) => "",
-    };
-    let budget = if limit.is_empty() { "" } else { ", with a larger total budget" };
-    let advice = format!("To go on from here{budget}");
-    run(advice, format!("warmlap resume {}{limit}", report.id))
+    let resume = format!("warmlap resume {}", report.id);
+    match &report.resume_with {
+        _ if !report.stop_reason.is_some_and(StopReason::is_resumable) => Vec::new(),
+        Some(setting) => run("To go on from here, with twice the budget", format!("{resume} --set {setting}")),
+        None => run("To go on from here", resume),
+    }
 }
 
 fn after_failure(report: &Report, stop: StopReason) -> Vec<Step> {

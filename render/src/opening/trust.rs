@@ -1,6 +1,6 @@
 //! Can I trust it?
 
-use itertools::{Itertools, chain};
+use itertools::chain;
 use warmlap_core::base::text::count;
 use warmlap_core::history::VerdictReason::{Inconclusive, NoGain};
 use warmlap_core::report::Report;
@@ -9,32 +9,17 @@ use warmlap_core::spec::series::BuildResult;
 use crate::safety;
 use crate::words::{Row, interval};
 
-/// A rate whose interval spans more than this factor gives only a rough fleet.
-const ROUGH_FACTOR: f64 = 2.0;
-
 pub fn rows(report: &Report) -> Vec<Row> {
     let (boots, has_pairs) = (count(report.spent.boots, "boot"), !report.evidence.pairs.is_empty());
     // With no other build to compare with, the checks would only tell of noise.
     let alone = match report.watch.as_ref().map(|watched| watched.result) {
-        Some(BuildResult::First) if report.evidence.spec["watching"]["against"].is_null() => {
+        Some(BuildResult::First) if report.is_own_reference() => {
             format!("{boots} of this build, with no earlier one to compare it with")
         }
         Some(BuildResult::Broken) if !has_pairs => format!("it was found broken in {boots}, before any comparison"),
-        _ => {
-            return chain!([("Evidence", evidence(report))], safety::rows(report), [("Fleet", rough_fleets(report))])
-                .collect();
-        }
+        _ => return chain([("Evidence", evidence(report))], safety::rows(report)).collect(),
     };
     vec![("Evidence", vec![alone])]
-}
-
-fn rough_fleets(report: &Report) -> Vec<String> {
-    let sizings = report.capacity.iter().flat_map(|capacity| [&capacity.baseline, &capacity.best]);
-    let wide = sizings.filter_map(|sizing| sizing.rate_ci95).filter(|[low, high]| *high > ROUGH_FACTOR * low);
-    let caveat = |[low, high]: [f64; 2]| {
-        format!("its size is rough, since a replica may hold anything from {low:.2} to {high:.2} req/s")
-    };
-    wide.dedup().map(caveat).collect()
 }
 
 fn evidence(report: &Report) -> Vec<String> {

@@ -51,6 +51,19 @@ fn a_winner_needs_fewer_gpus_and_its_figures_add_up() {
 }
 
 #[test]
+fn a_fleet_that_is_sized_from_boots_that_disagree_gets_a_warning() {
+    let is_rough = |scatter: f64| {
+        let settings = [SLO, "capacity.rate=40", "workload={concurrency: 8, requests: 400}", "accuracy.task=none"];
+        let report = session("", &settings).run(|scene| {
+            let seconds = 1.0 + scatter * f64::from(scene.job.number % 3);
+            Boot::Serves(Serving { queue: Some(Queue { slots: 8, seconds, free_share: 1.0 }), ..Serving::at(1000.0) })
+        });
+        report.warnings.iter().any(|warning| warning.starts_with("the fleet's size is rough"))
+    };
+    assert_eq!([is_rough(0.01), is_rough(0.5)], [false, true]);
+}
+
+#[test]
 fn a_winner_that_speculates_saves_no_gpus_by_ending_its_replies_early() {
     let sized = |free_share| {
         let drafting = r#"variants=[{name: a, add: [--a, --speculative-config, '{"method":"ngram"}']}]"#;

@@ -186,6 +186,8 @@ fn the_first_trial_addresses_what_the_requests_wait_for_and_the_report_says_so()
         "The winner is limited by too little load: no requests queued, and at most 64 of the allowed 256 requests ran, with the KV cache at most 6% full; the next thing to try is more load, such as a concurrency of 128.",
     ];
     assert_eq!(report.summary, expected);
+    let failed = crate::session("a", &[]).run(|_| Boot::fails(FailureClass::Crash));
+    assert_eq!(failed.summary, [""; 0], "a command that does not run is limited by nothing, and does not stand");
     assert_eq!(report.diagnosis.baseline.next, "`--max-num-seqs 64`");
 }
 

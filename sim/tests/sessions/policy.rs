@@ -147,16 +147,16 @@ fn a_lost_pair_and_a_nodes_fault_are_tried_again_and_finished_pairs_stand() {
 #[test]
 fn every_budget_ends_the_search_in_time_for_a_verdict() {
     let many = "a b c d e f g h i j k l m n o p q r s t";
-    for (budget, reason) in [
-        ("budget.boots=16", StopReason::BootsExhausted),
-        ("budget.time=4h", StopReason::TimeExhausted),
-        ("budget.gpu_hours=8", StopReason::GpuHoursExhausted),
-        ("budget.trials=5", StopReason::TrialsExhausted),
+    for (budget, reason, doubled) in [
+        ("budget.boots=16", StopReason::BootsExhausted, "budget.boots=32"),
+        ("budget.time=4h", StopReason::TimeExhausted, "budget.time=8h"),
+        ("budget.gpu_hours=8", StopReason::GpuHoursExhausted, "budget.gpu_hours=16"),
+        ("budget.trials=5", StopReason::TrialsExhausted, "budget.trials=10"),
     ] {
         let mut session = session(many, &[budget]);
         let report = session.run(world(&[("a", 1.2), ("b", 1.3)]));
         assert_eq!(ending(&report), (reason, Verdict::ValidatedWin, None), "{budget}");
-        assert_eq!(report.best.name, "b + a", "{budget}");
+        assert_eq!((report.best.name.as_str(), report.resume_with.as_deref()), ("b + a", Some(doubled)));
         let (limit, spent) = (&session.spec.budget, report.spent);
         assert!(
             spent.run_seconds <= limit.time.seconds() && spent.boots <= limit.boots.unwrap_or(u32::MAX),

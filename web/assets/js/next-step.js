@@ -6,7 +6,7 @@
 
 import { commandDiff, quote, variableTokens } from './command.js';
 import { h } from './dom.js';
-import { sentence, spanSeconds } from './format.js';
+import { sentence } from './format.js';
 import { jobName, judgesBuilds } from './jobs.js';
 import { sourcePatches } from './take-home.js';
 import { copyButton, facts, maybeLink, notice, prose } from './widgets.js';
@@ -26,32 +26,15 @@ const launchFailures = (report, jobLink) => Object.entries({ baseline: report.ba
     job !== null && jobLink(job) && maybeLink(jobLink(job), `Job ${job} has the whole log`));
 });
 
-/**
- * The option that doubles the limit at which the session stopped, if it stopped at one.
- * @param {Report} report
- */
-function largerBudget({ stop_reason: stop, spent, variants, evidence: { spec: { budget } } }) {
-  // A resumed session may have spent more than its spec allowed.
-  /** @type {(limit: number | null, used: number) => number} */
-  const twice = (limit, used) => Math.ceil(2 * Math.max(limit ?? 0, used));
-  const minutes = twice(spanSeconds(budget.time) / 60, spent.run_seconds / 60);
-  switch (stop) {
-    case 'time_exhausted': return `--budget ${minutes < 120 ? `${minutes}m` : `${Math.ceil(minutes / 60)}h`}`;
-    case 'boots_exhausted': return `--set budget.boots=${twice(budget.boots, spent.boots)}`;
-    case 'trials_exhausted': return `--set budget.trials=${twice(budget.trials, variants.filter(({ job }) => job !== null).length)}`;
-    case 'gpu_hours_exhausted': return `--set budget.gpu_hours=${twice(budget.gpu_hours, spent.gpu_seconds / 3600)}`;
-    default: return undefined;
-  }
-}
+const CUT_SHORT = ['time_exhausted', 'boots_exhausted', 'trials_exhausted', 'gpu_hours_exhausted', 'queue_timeout', 'agent_lost', 'cancelled', 'internal_error'];
 
 /**
  * How to continue a session that was cut short.
  * @param {Report} report
  */
-function resumeAdvice(report) {
-  const more = largerBudget(report);
-  if (!more && !['cancelled', 'agent_lost', 'internal_error'].includes(report.stop_reason ?? '')) return false;
-  return `Run \`warmlap resume ${report.id}${more ? ` ${more}` : ''}\` to continue${more ? ' with twice the budget' : ''}.`;
+function resumeAdvice({ id, stop_reason: stop, resume_with: setting }) {
+  if (setting) return `Run \`warmlap resume ${id} --set ${setting}\` to continue with twice the budget.`;
+  return CUT_SHORT.includes(stop ?? '') && `Run \`warmlap resume ${id}\` to continue.`;
 }
 
 /**
@@ -62,7 +45,7 @@ function afterFailure(report) {
   const { stop_reason: stop, stop_detail: detail, baseline } = report;
   // A baseline that failed has a notice of its own, with the lines of its log.
   const cause = detail && baseline.outcome !== 'failed' ? `${sentence(detail)}. ` : '';
-  if (stop === 'queue_timeout') return ['Free a node, then run the session again.', `${cause}Start an agent that fits the spec’s \`placement\`, or raise \`budget.queue\`.`];
+  if (stop === 'queue_timeout') return ['Free a node, then continue the session.', `${cause}Start an agent that fits the spec’s \`placement\`, or raise \`budget.queue\`. ${resumeAdvice(report)}`];
   if (stop === 'baseline_accuracy_failed') return ['Find out why the baseline’s answers are wrong, then run the session again.', `${cause}Check the model and its chat template with \`warmlap eval\`.`];
   if (!stop?.startsWith('baseline')) return ['Fix the cause, then continue the session.', `${cause}${resumeAdvice(report) || ''}`];
   const isOwnFault = !baseline.failure_owner || baseline.failure_owner === 'launch';
@@ -99,9 +82,13 @@ function afterNoWin(report) {
  * @param {Report} report
  * @returns {Step}
  */
-function afterWin({ id, patch, status }) {
-  const later = status !== 'finished' && 'The session has not finished, and may still find a faster one.';
-  const update = patch?.diff && !patch.refusal && `To update ${patch.file}, run \`warmlap export ${id} --format patch | patch -p1\` in its folder.`;
+function afterWin(report) {
+  const { id, patch, status, best } = report;
+  const resume = resumeAdvice(report);
+  const later = status === 'finished' ? resume && `The session was cut short, so there may be more to find. ${resume}` : 'The session has not finished, and may still find a faster one.';
+  // Patches to the engine and to the launch file apply in different folders.
+  const how = sourcePatches(best).length ? '--out patches` and apply the patches that it writes' : `| patch -p1\` in the folder of ${patch?.file}`;
+  const update = patch?.diff && !patch.refusal && `To update ${patch.changed.join(' and ')}, run \`warmlap export ${id} --format patch ${how}.`;
   return ['Switch to the winner.', [update || 'Lines marked − and + show how it differs from the baseline.', later].filter(Boolean).join(' ')];
 }
 

@@ -13,21 +13,19 @@ import { card, icon } from './widgets.js';
 
 /** Checks and abilities, as what the candidate must be shown to do. */
 const DEMANDS = new Map([
-  ['same_work', 'do the same work'],
+  ['same_work', 'process as many tokens'],
   ['streaming', 'stream steadily'],
   ['slo', 'meet the SLOs'],
   ['good_requests', 'serve requests within the SLOs'],
-  ['slo_margin', 'meet the SLOs by more than noise'],
-  ['no_worse', 'keep other metrics within their limits'],
-  ['like_for_like', 'write replies as long as the baseline’s'],
-  ['fair_text', 'gain on text that does not favour speculative decoding'],
-  ['real_work', 'gain by real work'],
+  ['slo_margin', 'clear the SLOs beyond noise'],
+  ['no_worse', 'keep its latency tails in bounds'],
+  ['real_work', 'owe its gain to real work'],
   ['drop_in', 'do all that the baseline can'],
   ['context', 'serve long prompts'],
   ['tools', 'make tool calls'],
   ['json', 'follow a JSON schema'],
-  ['levels', 'keep up at every load level'],
-  ['load', 'handle the baseline’s load'],
+  ['levels', 'hold at every load level'],
+  ['load', 'serve every load that the baseline serves'],
 ]);
 
 /**
@@ -41,7 +39,7 @@ export function checkGrounds({ checks = {}, drop_in: abilities = {} }, pending) 
   const all = Object.entries({ ...checks, ...abilities }).filter(([name]) => !toldElsewhere.includes(name));
   const byResult = Map.groupBy(all, ([, result]) => (result === 'held' || result === 'failed' ? result : 'not_shown'));
   /** @type {['failed' | 'not_shown' | 'held', Tone, string, string][]} */
-  const kinds = [['failed', 'bad', 'failed', 'It fails to'], ['not_shown', pending, 'not confirmed', 'It has not been shown to'], ['held', 'good', 'passed', 'It can']];
+  const kinds = [['failed', 'bad', 'failed', 'It fails to'], ['not_shown', pending, 'not confirmed', 'It is not shown to'], ['held', 'good', 'passed', 'It is shown to']];
   return kinds.flatMap(([result, tone, claim, lead]) => {
     const demands = byResult.get(result)?.map(([name]) => DEMANDS.get(name) ?? `pass “${plain(name)}”`);
     return demands ? [[tone, `${count(demands.length, 'check')} ${claim}`, `${lead} ${demands.join(', ')}`]] : [];

@@ -39,9 +39,9 @@
  *   metric: string, won_on: string | null, detectable_pct: number | null, noise_pct: number | null,
  *   model?: string | null, created_at?: string | null, finished_at?: string | null,
  *   capacity?: Capacity | null, levels?: Level[] | null,
- *   measurement_mode: string, sweep_exit_reason: string | null,
+ *   measurement_mode: string, sweep_exit_reason: string | null, resume_with?: string,
  *   summary?: string[], diagnosis?: Record<'baseline' | 'best', {limit: string, course: Glimpse[]}>,
- *   patch?: {file: string, diff: string, refusal: string | null, notes: string[]},
+ *   patch?: {file: string, changed: string[], diff: string, refusal: string | null, notes: string[]},
  *   watch?: WatchedBuild, bisection?: Bisection, earlier?: Earlier[], awaits_variants?: boolean,
  *   side_effects?: SideEffect[], slos?: Slo[], trade_offs?: TradeOff[],
  *   baseline: Entry, candidate: Entry | null, best: Entry, variants: Entry[], sweep: SweepPoint[], evidence: Evidence,
@@ -204,7 +204,7 @@
  * @typedef {Launch & {name: string, source: string | null, change: string, gpus: number | null, cause: string | null}} CheckedLaunch
  *
  * @typedef {{
- *   name: string, engine: string, workload: Workload, baseline: CheckedLaunch, variants: CheckedLaunch[],
+ *   name: string, engine: string, workload: Workload, goal: string | null, baseline: CheckedLaunch, variants: CheckedLaunch[],
  *   warnings: string[],
  *   forecast: {
  *     assumed: {boot: string, round: string}, boots: number, search_boots: number, validation_boots: number,
