@@ -14,6 +14,9 @@ use crate::exit::{bad_input, refuse};
 use crate::options::{Data, Remote};
 use crate::render;
 
+/// Who submits the sessions that run on this machine.
+pub const LOCAL_USER: &str = "tune";
+
 const ELSEWHERE: &str = "give the same --data-dir as you gave `tune`, or set WARMLAP_TOKEN to ask a server";
 
 #[derive(clap::Args)]
@@ -45,7 +48,9 @@ pub fn is_server(remote: &Remote, data: &Data) -> Result<bool> {
 pub async fn is_on_server(id: Option<&str>, remote: &Remote, data: &Data) -> Result<bool> {
     let is_server = is_server(remote, data)?;
     if is_server && !remote.is_flag() && id.is_some_and(|id| Uuid::try_parse(id).is_ok()) {
-        return Ok(Folders::open(data.tune_dirs()).await?.find(id).await?.is_none());
+        // The folder may be the server's own, and only the server knows what its sessions are doing.
+        let folders = Folders::open(data.tune_dirs()).await?;
+        return Ok(folders.find(id).await?.is_none_or(|(_, session)| session.submitted_by != LOCAL_USER));
     }
     Ok(is_server)
 }

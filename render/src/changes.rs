@@ -49,6 +49,6 @@ pub fn diffs(report: &Report) -> String {
     });
     let of_file = report.patch.iter().filter(|patch| !patch.diff.is_empty());
     let of_file = of_file
-        .map(|patch| format!("The change to {}:\n{}", patch.changed.join(" and "), coloured(patch.diff.lines())));
+        .map(|patch| format!("The change to {}:\n{}", patch.edited_files(), coloured(patch.diff.lines())));
     chain(of_source, of_file).join("\n\n")
 }

@@ -82,6 +82,7 @@ test('without a win, the next step follows from why there is none', async (t) =>
   const none = { verdict: 'unvalidated', gain_pct: null, gain_ci95_pct: null, best: won.baseline };
   const cases = [
     [{ verdict_reason: 'no_budget', stop_reason: 'time_exhausted', resume_with: 'budget.time=4h' }, `warmlap resume ${won.id} --set budget.time=4h`],
+    [{ verdict_reason: 'no_candidate', stop_reason: 'boots_exhausted' }, `warmlap resume ${won.id} --set budget.`],
     [{ verdict_reason: 'stopped', stop_reason: 'cancelled' }, `warmlap resume ${won.id} to continue`],
     [{ verdict_reason: 'no_candidate' }, 'To search further'],
     [{ verdict_reason: 'stopped', stop_reason: 'queue_timeout' }, 'Free a node'],

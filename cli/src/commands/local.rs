@@ -23,7 +23,7 @@ use super::serve::DEFAULT_LEASE;
 use crate::client::Client;
 use crate::exit::{self, bad_input, refuse};
 use crate::options::{self, Data};
-use crate::place::Folders;
+use crate::place::{Folders, LOCAL_USER};
 use crate::render::{self, Output};
 use crate::submission::Submission;
 use crate::telemetry::Telemetry;
@@ -99,12 +99,12 @@ impl Local {
         check_fit(&spec, agent.node())?;
 
         // The ids are fixed, so that the agent of a later `tune --resume` can deliver what this one could not.
-        let (submit_token, submit_secret) = store.issue_token("tune", "tune", Role::Submit).await?;
-        let (agent_token, agent_secret) = store.issue_token("tune-agent", "tune", Role::Agent).await?;
+        let (submit_token, submit_secret) = store.issue_token("tune", LOCAL_USER, Role::Submit).await?;
+        let (agent_token, agent_secret) = store.issue_token("tune-agent", LOCAL_USER, Role::Agent).await?;
         // What is not a terminal may be a log that others read, and whoever may submit may run commands here.
         let (id, role) =
             if std::io::stderr().is_terminal() { ("tune-user", Role::Submit) } else { ("tune-viewer", Role::View) };
-        let (page_token, page_secret) = store.issue_token(id, "tune", role).await?;
+        let (page_token, page_secret) = store.issue_token(id, LOCAL_USER, role).await?;
         render::say(format_args!("Dashboard: {url}/#token={page_secret}"));
         let with = |token| warmlap_agent::Server { url: url.clone(), token, ca_certificate: None };
         let (client, link) = (Client::new(&with(submit_secret))?, with(agent_secret));

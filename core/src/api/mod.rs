@@ -123,7 +123,7 @@ pub struct Closing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Deleted {
     pub id: String,
-    /// How many went with it, since nothing else needed them.
+    /// How many uploaded files were deleted with it, since no other session needed them.
     pub uploads: u32,
 }
 

@@ -57,7 +57,7 @@ impl StopReason {
         self.is_out_of_budget() || matches!(self, QueueTimeout | AgentLost | Cancelled | InternalError)
     }
 
-    fn is_out_of_budget(self) -> bool {
+    pub fn is_out_of_budget(self) -> bool {
         matches!(self, Self::TimeExhausted | Self::BootsExhausted | Self::TrialsExhausted | Self::GpuHoursExhausted)
     }
 

@@ -54,7 +54,7 @@ pub struct WatchedBuild {
     pub gain_ci95_pct: Option<[f64; 2]>,
     /// One sentence for a person.
     pub detail: String,
-    /// Whether it is the first build with its step or its breakage.
+    /// Whether it is the first build to show this regression, improvement or breakage.
     pub is_news: bool,
     /// For a steady one: whether it showed a change that could be neither confirmed nor dismissed.
     pub is_in_doubt: bool,

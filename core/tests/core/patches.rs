@@ -24,7 +24,6 @@ fn patch_of(name: &str, text: &str, variant: Value) -> (Spec, Deployment, Patch)
 fn changes(name: &str, variant: Value) -> Vec<String> {
     let (.., patch) = patch_of(name, &sample(name), variant);
     assert_eq!(patch.refusal, None);
-    assert_eq!(patch.changed, Vec::from_iter(patch.diff.lines().filter_map(|line| line.strip_prefix("+++ b/"))));
     patch
         .diff
         .lines()
@@ -138,7 +137,7 @@ fn what_comes_and_goes_follows_the_files_own_style() {
 #[test]
 fn the_file_that_changes_is_named_where_it_is_not_the_launch_file() {
     let (.., patch) = patch_of("chat.service", &sample("chat.service"), json!({"env": {"OMP_NUM_THREADS": "4"}}));
-    assert_eq!((patch.file.as_str(), patch.changed), ("chat.service", vec!["chat.env".to_owned()]));
+    assert_eq!([patch.edited_files(), patch.file], ["chat.env", "chat.service"]);
 }
 
 #[test]

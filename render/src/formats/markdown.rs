@@ -97,7 +97,7 @@ pub fn details(report: &Report) -> Vec<String> {
     }
     if let Some(patch) = report.patch.as_ref().filter(|patch| !patch.diff.is_empty()) {
         let diff = fenced("diff", patch.diff.replace('\r', "").trim_end());
-        sections.push(format!("The change to {}:\n\n{diff}", text(&patch.changed.join(" and "))));
+        sections.push(format!("The change to {}:\n\n{diff}", text(&patch.edited_files())));
     }
     let trade_offs = safety::other_trade_offs(report).map(|it| ("Trade-off", safety::trade_off(it).into()));
     let (capacity, earlier) = (("Capacity", capacity::details(report)), ("Earlier", builds::earlier(report)));

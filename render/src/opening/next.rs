@@ -30,9 +30,8 @@ pub fn steps(report: &Report) -> Vec<Step> {
             chain([Advice("This build still needs a result.".to_owned())], go_on(report)).collect()
         }
         _ if !report.kind.has_verdict() => {
-            vec![Advice(
-                "Read the figures in the report's details. `warmlap tune` looks for a faster command.".to_owned(),
-            )]
+            let advice = "Read the figures in the report's details. `warmlap tune` looks for a faster command.";
+            chain([Advice(advice.to_owned())], go_on(report)).collect()
         }
         _ => without_a_win(report),
     }
@@ -78,24 +77,15 @@ fn after_win(report: &Report) -> Vec<Step> {
     };
     if let Some(patch) = report.patch.as_ref().filter(|patch| !patch.is_empty()) {
         let export = format!("warmlap export {id} --format patch");
+        let (files, apply) = (patch.edited_files(), format!("{export} | patch -p1"));
         steps.extend(match &patch.refusal {
             Some(refusal) => vec![Advice(refusal.clone())],
-            None if patch.changed.is_empty() => Vec::new(),
-            None if has_patches => run(
-                format!("Or write the patches for the engine and for {}", patch.changed.join(" and ")),
-                format!("{export} --out patches"),
-            ),
-            None => {
-                let folder = if patch.changed == [patch.file.clone()] {
-                    "its folder".into()
-                } else {
-                    format!("the folder of {}", patch.file)
-                };
-                run(
-                    format!("Or update {}, from {folder}", patch.changed.join(" and ")),
-                    format!("{export} | patch -p1"),
-                )
+            None if files.is_empty() => Vec::new(),
+            None if has_patches => {
+                run(format!("Or write the patches for the engine and for {files}"), format!("{export} --out patches"))
             }
+            None if files == patch.file => run(format!("Or update {files}, from its folder"), apply),
+            None => run(format!("Or update {files}, from the folder of {}", patch.file), apply),
         });
         steps.extend(patch.notes.iter().cloned().map(Advice));
     }
@@ -116,6 +106,10 @@ fn go_on(report: &Report) -> Vec<Step> {
     match &report.resume_with {
         _ if !report.stop_reason.is_some_and(StopReason::is_resumable) => Vec::new(),
         Some(setting) => run("To go on from here, with twice the budget", format!("{resume} --set {setting}")),
+        // A stored report may have no `resume_with`.
+        None if report.stop_reason.is_some_and(StopReason::is_out_of_budget) => {
+            run("To go on from here, raise the limit that ran out", format!("{resume} --set budget.LIMIT=TOTAL"))
+        }
         None => run("To go on from here", resume),
     }
 }
@@ -140,7 +134,8 @@ fn without_a_win(report: &Report) -> Vec<Step> {
     let was_cut_short = report.stop_reason.is_some_and(StopReason::is_resumable);
     let further = match (trade_off, report.verdict_reason, &report.candidate) {
         (Some(trade_off), ..) => {
-            vec![Advice(format!("To accept the trade-off, run again with --set {}", trade_off.accept_with))]
+            let accept = format!("To accept the trade-off, run again with --set {}", trade_off.accept_with);
+            chain([Advice(accept)], go_on(report)).collect()
         }
         _ if was_cut_short && report.verdict != Some(Verdict::Flagged) => go_on(report),
         (_, Some(Inconclusive), _) => {

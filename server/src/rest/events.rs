@@ -23,7 +23,7 @@ const POLL: Duration = Duration::from_millis(500);
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EventsQuery {
-    /// The last event that the client has.
+    /// Send only the events after the one with this id.
     after: Option<u32>,
     /// `false` ends the stream after the events so far.
     follow: Option<bool>,

@@ -20,10 +20,11 @@ fn page_size(limit: Option<u32>) -> u32 {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AgentFilter {
+    /// Only the agents in this state.
     state: Option<AgentState>,
-    /// The `next` of the page before.
+    /// The previous page's `next`, to get the page after it.
     after: Option<String>,
-    /// 100 unless given, and at most 1,000.
+    /// The page size. The default is 100, and the most is 1,000.
     limit: Option<u32>,
 }
 
@@ -65,11 +66,11 @@ async fn set_drained(app: &App, name: &str, is_drained: bool, by: &Token) -> Ans
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuditFilter {
-    /// A session's or token's id or the start of one, or a node's name.
+    /// Only what was done to this session, token or node. The first characters of an id are enough.
     target: Option<String>,
-    /// The `next` of the page before.
+    /// The previous page's `next`, to get the page after it.
     after: Option<i64>,
-    /// 100 unless given, and at most 1,000.
+    /// The page size. The default is 100, and the most is 1,000.
     limit: Option<u32>,
 }
 

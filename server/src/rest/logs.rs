@@ -23,20 +23,20 @@ use super::sessions::consult;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileQuery {
-    /// The number of bytes that the client has already.
+    /// Skip this many bytes, to read only what is new.
     offset: Option<u64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LogQuery {
-    /// The number of bytes that the client has already.
+    /// Skip this many bytes, to read only what is new.
     offset: Option<u64>,
-    /// For a deployment of several processes. The default is its first server.
+    /// In a deployment of several parts, the part whose log to read. The default is the first engine.
     part: Option<String>,
-    /// From 0.
+    /// Which replica of that part, counted from 0.
     replica: Option<u32>,
-    /// From 0.
+    /// Which node of that replica, counted from 0.
     rank: Option<u32>,
 }
 

@@ -65,9 +65,9 @@ fn operations() -> Vec<Operation> {
         route(GET, "/api/v1/sessions/{id}/events", View, events::follow)
             .named(
                 "followSession",
-                "Each `event` with its id, and the `session` whenever it changes, until it finishes",
+                "Stream a session's events and state until it finishes",
             )
-            .header("Last-Event-ID", "The last event that the client has")
+            .header("Last-Event-ID", "Send only the events after the one with this id")
             .gives_events(),
         route(POST, "/api/v1/sessions/{id}/cancel", Submit, sessions::cancel)
             .named("cancel", "Stop a session. It finishes once its engines are down"),
@@ -125,7 +125,7 @@ fn operations() -> Vec<Operation> {
             .takes_bytes()
             .gives::<201, Blob>(),
         route(GET, "/api/v1/blobs/{digest}", Submit, blobs::download)
-            .named("download", "An upload")
+            .named("download", "Download an uploaded file")
             .gives_text("application/octet-stream"),
         route(GET, "/api/v1/agents", View, fleet::agents).named("listAgents", "The agents, and what runs on them"),
         route(POST, "/api/v1/agents/{name}/drain", Admin, fleet::drain).named("drain", "Give a node no new work"),
@@ -136,14 +136,14 @@ fn operations() -> Vec<Operation> {
         route(POST, "/api/v1/sign-in", View, sign_in::sign_in)
             .named(
                 "signIn",
-                "Put the token in a cookie. With that alone, a POST or DELETE needs the header `X-Warmlap-Csrf`",
+                "Put the token in a cookie. A POST or DELETE that relies on the cookie must send `X-Warmlap-Csrf`",
             )
             .gives::<200, Caller>(),
         route(POST, "/api/v1/sign-out", View, sign_in::sign_out)
             .named("signOut", "Clear the cookie")
             .gives::<200, Caller>(),
         route(GET, "/api/v1/openapi.json", View, async || Json(openapi())).named("getOpenApi", "This document"),
-        route(GET, "/metrics", View, fleet::metrics).named("getMetrics", "For Prometheus").gives_text("text/plain"),
+        route(GET, "/metrics", View, fleet::metrics).named("getMetrics", "The server's metrics, in Prometheus format").gives_text("text/plain"),
         route(GET, "/healthz", Access::Open, async || "ok\n")
             .named("getHealth", "Whether the server is up")
             .gives_text("text/plain"),

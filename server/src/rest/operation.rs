@@ -136,7 +136,7 @@ impl Operation {
     fn describe(&self) -> ApiMethodDocs {
         let in_path = self.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
             let schema = match name {
-                "id" => json!({"type": "string", "description": "An id, or a start of it that no other has"}),
+                "id" => json!({"type": "string", "description": "A session's id, or its first characters"}),
                 "job" | "number" => json!({"type": "integer", "minimum": 0}),
                 _ => json!({"type": "string"}),
             };

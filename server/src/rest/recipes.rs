@@ -14,11 +14,11 @@ use super::extract::{Bearer, DocumentBody, Shared};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RecipeFilter {
-    /// Words, each of which is a part of the model, the architecture, the engine, the hardware or a flag.
+    /// Search words. Each must occur in the model, the architecture, the engine, the hardware or a flag.
     q: Option<String>,
-    /// The `next` of the page before.
+    /// The previous page's `next`, to get the page after it.
     after: Option<String>,
-    /// 20 unless given, and at most 100.
+    /// The page size. The default is 20, and the most is 100.
     limit: Option<u32>,
 }
 

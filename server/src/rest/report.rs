@@ -76,8 +76,9 @@ async fn json_of(InSession { app, id, session }: &InSession, event: Option<u32>)
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ComparisonQuery {
-    /// A session's id, or the start of one.
+    /// The session to compare with: its id, or its first characters.
     a: String,
+    /// The session whose gain or loss over `a` is given.
     b: String,
 }
 

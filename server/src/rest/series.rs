@@ -16,16 +16,16 @@ use super::extract::Shared;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SeriesFilter {
-    /// The `next` of the page before.
+    /// The previous page's `next`, to get the page after it.
     after: Option<String>,
-    /// 100 unless fewer are asked for.
+    /// The page size. The default is 100, which is also the most.
     limit: Option<u32>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SeriesQuery {
-    /// JSON unless given.
+    /// The default is `json`.
     format: Option<SeriesFormat>,
 }
 

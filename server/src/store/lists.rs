@@ -14,18 +14,19 @@ use super::database::{Store, parse_word, rfc3339};
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
+    /// Only the sessions with this status.
     pub status: Option<StatusFilter>,
-    /// Of finished sessions.
+    /// Only finished sessions with this verdict.
     pub verdict: Option<Verdict>,
-    /// `KEY=VALUE`.
+    /// Only the sessions with this label, given as `KEY=VALUE`.
     pub label: Option<String>,
-    /// The name of the token, or else its id.
+    /// Only the sessions that were submitted with this token: its name, or its id if it has none.
     pub submitted_by: Option<String>,
-    /// A part of the name or of the id.
+    /// Only the sessions whose name or id contains this text.
     pub q: Option<String>,
-    /// The `next` of the page before.
+    /// The previous page's `next`, to get the page after it.
     pub after: Option<Uuid>,
-    /// 20 unless given, and at most 100.
+    /// The page size. The default is 20, and the most is 100.
     pub limit: Option<u32>,
 }
 

@@ -180,6 +180,8 @@ fn a_job_of_the_search_may_not_eat_the_time_kept_for_validation() {
 
 #[test]
 fn a_budget_too_small_to_validate_says_so() {
+    let too_short = session("a", &["budget.time=40m"]).run(world(&[("a", 2.0)]));
+    assert_eq!(too_short.resume_with.unwrap(), "budget.time=80m");
     let report = session("a", &["budget.boots=3"]).run(world(&[("a", 2.0)]));
     assert_eq!(ending(&report), (StopReason::BootsExhausted, Verdict::Unvalidated, Some(VerdictReason::NoBudget)));
     assert_eq!(

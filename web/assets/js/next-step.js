@@ -8,7 +8,7 @@ import { commandDiff, quote, variableTokens } from './command.js';
 import { h } from './dom.js';
 import { sentence } from './format.js';
 import { jobName, judgesBuilds } from './jobs.js';
-import { sourcePatches } from './take-home.js';
+import { editedFiles, sourcePatches } from './take-home.js';
 import { copyButton, facts, maybeLink, notice, prose } from './widgets.js';
 import { failureName, hasFailed, isBadBuild, seeksVerdict, tellingJob } from './words.js';
 
@@ -26,7 +26,8 @@ const launchFailures = (report, jobLink) => Object.entries({ baseline: report.ba
     job !== null && jobLink(job) && maybeLink(jobLink(job), `Job ${job} has the whole log`));
 });
 
-const CUT_SHORT = ['time_exhausted', 'boots_exhausted', 'trials_exhausted', 'gpu_hours_exhausted', 'queue_timeout', 'agent_lost', 'cancelled', 'internal_error'];
+const OUT_OF_BUDGET = ['time_exhausted', 'boots_exhausted', 'trials_exhausted', 'gpu_hours_exhausted'];
+const INTERRUPTED = ['queue_timeout', 'agent_lost', 'cancelled', 'internal_error'];
 
 /**
  * How to continue a session that was cut short.
@@ -34,7 +35,9 @@ const CUT_SHORT = ['time_exhausted', 'boots_exhausted', 'trials_exhausted', 'gpu
  */
 function resumeAdvice({ id, stop_reason: stop, resume_with: setting }) {
   if (setting) return `Run \`warmlap resume ${id} --set ${setting}\` to continue with twice the budget.`;
-  return CUT_SHORT.includes(stop ?? '') && `Run \`warmlap resume ${id}\` to continue.`;
+  // A stored report may have no `resume_with`.
+  if (OUT_OF_BUDGET.includes(stop ?? '')) return `Run \`warmlap resume ${id} --set budget.LIMIT=TOTAL\` to continue, raising the limit that ran out.`;
+  return INTERRUPTED.includes(stop ?? '') && `Run \`warmlap resume ${id}\` to continue.`;
 }
 
 /**
@@ -88,7 +91,7 @@ function afterWin(report) {
   const later = status === 'finished' ? resume && `The session was cut short, so there may be more to find. ${resume}` : 'The session has not finished, and may still find a faster one.';
   // Patches to the engine and to the launch file apply in different folders.
   const how = sourcePatches(best).length ? '--out patches` and apply the patches that it writes' : `| patch -p1\` in the folder of ${patch?.file}`;
-  const update = patch?.diff && !patch.refusal && `To update ${patch.changed.join(' and ')}, run \`warmlap export ${id} --format patch ${how}.`;
+  const update = patch?.diff && !patch.refusal && `To update ${editedFiles(patch)}, run \`warmlap export ${id} --format patch ${how}.`;
   return ['Switch to the winner.', [update || 'Lines marked − and + show how it differs from the baseline.', later].filter(Boolean).join(' ')];
 }
 

@@ -96,10 +96,13 @@ function diffView(text) {
   }));
 }
 
+/** @param {{diff: string}} patch The files that it edits may be others than the launch file. */
+export const editedFiles = ({ diff }) => [...diff.matchAll(/^\+\+\+ b\/(.*)$/gm)].map(([, name]) => name.trimEnd()).join(' and ');
+
 /** @param {Report} report */
 export function patchCard({ patch }) {
   if (!patch?.diff && !patch?.refusal) return null;
-  return card('Patch', `The edit that makes ${patch.file} start the winner.`,
+  return card('Patch', `The change to ${editedFiles(patch) || patch.file} that starts the winner.`,
     patch.diff && diffView(patch.diff),
     patch.notes.map((note) => notice('info', note)),
     patch.refusal && notice('warn', prose(patch.refusal)));

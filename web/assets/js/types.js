@@ -41,7 +41,7 @@
  *   capacity?: Capacity | null, levels?: Level[] | null,
  *   measurement_mode: string, sweep_exit_reason: string | null, resume_with?: string,
  *   summary?: string[], diagnosis?: Record<'baseline' | 'best', {limit: string, course: Glimpse[]}>,
- *   patch?: {file: string, changed: string[], diff: string, refusal: string | null, notes: string[]},
+ *   patch?: {file: string, diff: string, refusal: string | null, notes: string[]},
  *   watch?: WatchedBuild, bisection?: Bisection, earlier?: Earlier[], awaits_variants?: boolean,
  *   side_effects?: SideEffect[], slos?: Slo[], trade_offs?: TradeOff[],
  *   baseline: Entry, candidate: Entry | null, best: Entry, variants: Entry[], sweep: SweepPoint[], evidence: Evidence,

@@ -29,9 +29,6 @@ pub struct Patch {
     pub file: String,
     /// Where it was, if that is known.
     pub folder: Option<String>,
-    /// The files that the diff edits or makes, which may be others than the launch file.
-    #[serde(default)]
-    pub changed: Vec<String>,
     /// For `patch -p1` in that folder. It is empty if nothing changes.
     pub diff: String,
     /// Why there is no diff that can be applied.
@@ -43,6 +40,11 @@ pub struct Patch {
 }
 
 impl Patch {
+    /// The files that the diff edits or makes, such as "serve.env". They may be others than the launch file.
+    pub fn edited_files(&self) -> String {
+        self.diff.lines().filter_map(|line| line.strip_prefix("+++ b/")).map(str::trim_end).join(" and ")
+    }
+
     /// Whether the file may stay as it is.
     pub fn is_empty(&self) -> bool {
         self.diff.is_empty() && self.refusal.is_none() && self.notes.is_empty()
@@ -106,7 +108,6 @@ impl Provenance {
     fn add_diff(&self, patch: &mut Patch, SourceFile { name, text }: &SourceFile, secrets: &Secrets) {
         let is_main = *name == self.file.name;
         let old = if is_main { Some(&self.file.text) } else { self.file.beside.get(name) };
-        patch.changed.extend((old != Some(text)).then(|| name.clone()));
         let with_context = |context| unified(name, old.map(String::as_str), text, context);
         // The name that gives a key away may stand just outside the lines that are shown.
         let mut secrets = secrets.clone();
