@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::bounds::surely_misses_an_slo;
 use super::pair::Pair;
 use super::review::{Reference, review};
+use crate::base::stats::mean;
 use crate::base::stats::sequential::{Conclusion, Design, Estimate};
-use crate::base::stats::{mean, standard_deviation};
 use crate::history::{
     Assessment, Attempt, AttemptId, Check, CheckResult, Ending, Judgement, Objection, Review, Verdict, VerdictReason,
     WonOn,
@@ -275,11 +275,6 @@ impl<'a> Validation<'a> {
 
     pub fn log_gain(&self) -> Option<f64> {
         mean(&self.log_gains())
-    }
-
-    /// Of [`Self::log_gain`].
-    pub fn standard_error(&self) -> Option<f64> {
-        Some(standard_deviation(&self.log_gains())? / (self.pairs.len() as f64).sqrt())
     }
 
     fn log_gains(&self) -> Vec<f64> {

@@ -67,7 +67,7 @@ impl<'a> Allowance<'a> {
         // A false alarm at the target has had its pairs, and the search goes on while three more fit.
         let had_false_alarm = spec.objective.target.is_some() && !evidence.validations.is_empty();
         if had_false_alarm && ledger.afford(reserve + trial).is_err() {
-            let pair = baseline.arm(spec) + best.unwrap_or(baseline).arm(spec);
+            let pair = baseline.pair_with(best.unwrap_or(baseline), spec);
             reserve = pair * spec.validation.replicas.0.unwrap_or(3) as f64;
         }
         Self { evidence, ledger, baseline, trial, reserve, sizing, has_contender: best.is_some() }

@@ -9,6 +9,9 @@ use crate::spec::{Budget, CapacityGoal, Spec};
 /// Boots vary in length, and a block that overruns the time budget is lost whole.
 const TIME_MARGIN: f64 = 1.1;
 
+/// Without them no launch can win, so a tight budget must not take all their time.
+pub const LEAST_SECONDS_FOR_ERRANDS: f64 = 20.0;
+
 /// For each launch that a fleet is sized for.
 pub const SIZING_BOOTS: usize = 3;
 
@@ -69,6 +72,13 @@ impl Timings {
     pub fn arm(self, spec: &Spec) -> Cost {
         let mode = spec.validation_mode();
         self.measuring(mode, if mode == Mode::WarmServer { spec.measurement.repeats } else { 1 })
+    }
+
+    /// A validation pair of this baseline and a candidate.
+    pub fn pair_with(self, candidate: Self, spec: &Spec) -> Cost {
+        // The baseline answered parity on its first boot, twice over. In a pair it has only its errands.
+        let eval = if spec.accuracy.task.is_none() { self.eval.min(LEAST_SECONDS_FOR_ERRANDS) } else { self.eval };
+        Self { eval, ..self }.arm(spec) + candidate.arm(spec)
     }
 
     /// A lower level takes no longer than the workload's, and a higher one is taken to gain a little from its batches.
@@ -166,7 +176,7 @@ pub fn sizing_reserve(spec: &Spec, baseline: Timings, candidate: Timings) -> Cos
     let Some(requests) = baseline.sizing_requests(spec).filter(|it| !is_given(it)) else { return Cost::default() };
     let both = baseline.sizing(spec, requests) + candidate.sizing(spec, requests);
     let whole = Ledger { budget: &spec.budget, spent: Cost::default() };
-    let essential = baseline.trial(spec) * 2.0 + (baseline.arm(spec) + candidate.arm(spec)) * 3.0;
+    let essential = baseline.trial(spec) * 2.0 + baseline.pair_with(candidate, spec) * 3.0;
     let times = whole.room_for(both * 3.0, Cost::default()).max(1).min(whole.room_for(both, essential));
     both * times.min(SIZING_BOOTS) as f64
 }
@@ -176,7 +186,7 @@ pub fn sizing_reserve(spec: &Spec, baseline: Timings, candidate: Timings) -> Cos
 /// That is at most half of the whole budget, but three pairs wherever they fit beside one trial, since two
 /// pairs prove only enormous gains.
 pub fn reserves(spec: &Spec, baseline: Timings, candidate: Timings) -> (Cost, Cost) {
-    let (trial, pair) = (baseline.trial(spec), baseline.arm(spec) + candidate.arm(spec));
+    let (trial, pair) = (baseline.trial(spec), baseline.pair_with(candidate, spec));
     let whole = Ledger { budget: &spec.budget, spent: sizing_reserve(spec, baseline, candidate) };
     let fits_in_half = |cost: Cost| whole.afford(cost * 2.0).is_ok();
     let fits_beside_a_trial = |cost: Cost| whole.afford(cost + trial * 2.0).is_ok();
@@ -203,4 +213,23 @@ pub fn reserves(spec: &Spec, baseline: Timings, candidate: Timings) -> (Cost, Co
         })
     });
     (validation, sweep.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::document::Document;
+    use crate::launch::engine::Catalog;
+
+    #[test]
+    fn a_slow_first_accuracy_check_does_not_price_validation_out_of_the_budget() {
+        let reserved_boots = |accuracy: &str| {
+            let text = format!("{{command: vllm serve M, budget: {{time: 10m}}, accuracy: {{task: {accuracy}}}}}");
+            let spec = Spec::from_document(&Document::parse(&text).unwrap(), Catalog::built_in()).unwrap();
+            let timings = |eval| Timings { boot: 3.0, untimed: 3.0, eval, round: 3.0, is_one_round: true, gpus: 0.0 };
+            reserves(&spec, timings(128.0), timings(35.0)).0.boots
+        };
+        // A scored task is asked again on every boot.
+        assert_eq!(["parity", "gsm8k"].map(reserved_boots), [6.0, 0.0]);
+    }
 }

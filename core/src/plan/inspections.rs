@@ -1,7 +1,7 @@
 //! What the arms of a pair are asked after their timed rounds: only what the validation still lacks.
 
 use super::blocks::Blocks;
-use super::cost::Cost;
+use super::cost::{Cost, LEAST_SECONDS_FOR_ERRANDS};
 use crate::evidence::{Evidence, questions_asked};
 use crate::history::CheckResult;
 use crate::job::{FurtherQuestions, Inspection, TrialId};
@@ -15,9 +15,6 @@ const OWN_QUESTIONS: u32 = 400;
 
 /// Questions may take twice as long as the rest of their boot, or this long.
 const SECONDS_FOR_QUESTIONS: f64 = 60.0;
-
-/// Without them no launch can win, so a tight budget must not take all their time.
-const LEAST_SECONDS_FOR_ERRANDS: f64 = 20.0;
 
 /// For the baseline and the candidate.
 pub fn of_pair(Blocks { evidence, allowance }: &Blocks<'_>, candidate: &TrialId) -> [Inspection; 2] {

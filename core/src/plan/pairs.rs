@@ -76,7 +76,7 @@ impl Validator<'_> {
 
     fn afford(&self, candidate: &Trial<'_>, pairs: usize) -> Result<(), Stop> {
         let Blocks { evidence, allowance } = self.blocks;
-        let pair = allowance.baseline.arm(evidence.spec) + timings(evidence, candidate).arm(evidence.spec);
+        let pair = allowance.baseline.pair_with(timings(evidence, candidate), evidence.spec);
         allowance.ledger.afford(pair * pairs as f64)
     }
 

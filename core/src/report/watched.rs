@@ -9,16 +9,10 @@ use crate::launch::File;
 use crate::measure::workload::Uploaded;
 use crate::spec::series::{Benchmark, BuildResult, Carried, WatchedBuild, Watching};
 
-/// With a larger standard error, a mean near zero may be luck and hide a loss that anyone would want to know of.
-const LARGEST_TELLING_ERROR: f64 = 0.05;
-
 /// Whether its pairs left a change that they could neither confirm nor dismiss.
 fn is_in_doubt(evidence: &Evidence<'_>) -> bool {
     evidence.decisive().is_some_and(|validation| match validation.ending {
-        Some(Err(VerdictReason::Inconclusive)) => {
-            validation.pairs.len() >= validation.design.most_pairs()
-                || validation.standard_error() > Some(LARGEST_TELLING_ERROR)
-        }
+        Some(Err(VerdictReason::Inconclusive)) => validation.pairs.len() >= validation.design.most_pairs(),
         ending => ending == Some(Err(VerdictReason::AccuracyNotShown)),
     })
 }
@@ -65,7 +59,7 @@ pub(super) fn judge(
         }
         Some(_) if is_in_doubt(evidence) => (
             BuildResult::Steady,
-            format!("the node is too noisy for {pairs} to show whether it differs from {earlier}"),
+            format!("it seems to differ from {earlier}, but the node is too noisy for {pairs} to confirm that"),
         ),
         Some(NoGain | Inconclusive | SloUnmet) => {
             (BuildResult::Steady, format!("no change from {earlier} is confirmed, after {pairs}"))
