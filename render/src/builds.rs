@@ -28,7 +28,8 @@ pub fn finding(report: &Report) -> Option<Vec<String>> {
         let name = bisection.in_brief().unwrap_or_else(|| "none yet".to_owned());
         return Some(chain([format!("{name}{of_simulation}"), detail.clone()], figures).collect());
     }
-    let watched @ WatchedBuild { series, build, result, .. } = report.watch.as_ref()?;
+    let watched @ WatchedBuild { series, build, .. } = report.watch.as_ref()?;
+    let result = watched.result_in_words();
     let known = watched
         .broken_since
         .as_ref()
@@ -80,7 +81,7 @@ pub fn series_row(build: &WatchedBuild) -> [String; 8] {
     [
         build.build.clone(),
         or_blank(day),
-        format!("{}{}", build.result, simulated(build.simulated)),
+        format!("{}{}", build.result_in_words(), simulated(build.simulated)),
         or_blank(build.against.as_ref()),
         gain(build.gain_pct),
         or_blank(build.gain_ci95_pct.map(range)),

@@ -5,6 +5,9 @@ use crate::evidence::{Trial, Validation};
 use crate::history::{Outcome, Stop, StopReason, Verdict, VerdictReason};
 use crate::spec::Kind;
 
+/// Pairs that could miss a doubling have an interval that would only alarm its reader.
+pub const USELESS_DETECTABLE_PCT: f64 = 100.0;
+
 #[derive(Clone, Copy)]
 pub(super) struct Headline {
     /// Absent until a validation or the session has ended.

@@ -30,6 +30,7 @@ pub use diagnosis::{Diagnoses, Diagnosis};
 pub use earlier::EarlierTuning;
 pub use entry::{Entry, ExactLaunch};
 pub use explain::{Effect, Explanation, Pareto, ParetoPoint};
+pub use headline::USELESS_DETECTABLE_PCT;
 pub use job::JobDetail;
 pub use levels::LevelGain;
 pub use preview::{Preview, PreviewedLaunch};

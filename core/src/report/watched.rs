@@ -1,7 +1,7 @@
 //! What a finished session adds to its series.
 
 use super::entry::Entry;
-use super::headline::Headline;
+use super::headline::{Headline, USELESS_DETECTABLE_PCT};
 use crate::base::text::count;
 use crate::evidence::{Evidence, Validation};
 use crate::history::{Stop, StopReason, VerdictReason};
@@ -59,7 +59,7 @@ pub(super) fn judge(
         }
         Some(_) if is_in_doubt(evidence) => (
             BuildResult::Steady,
-            format!("it seems to differ from {earlier}, but the node is too noisy for {pairs} to confirm that"),
+            format!("the node is too noisy for {pairs} to show whether it differs from {earlier}"),
         ),
         Some(NoGain | Inconclusive | SloUnmet) => {
             (BuildResult::Steady, format!("no change from {earlier} is confirmed, after {pairs}"))
@@ -92,6 +92,8 @@ pub(super) fn watched(
     let log_gain =
         validation.filter(|it| it.has_sized_gain() && against.is_some() && !is_broken).and_then(Validation::log_gain);
 
+    let rules_out_nothing = result == BuildResult::Steady && headline.detectable_pct >= Some(USELESS_DETECTABLE_PCT);
+
     let source = match candidate.exact.launch.build.as_ref().and_then(|build| build.source.clone()) {
         Some(File::Bundle { digest, path }) => Some(Uploaded { digest, path }),
         _ => None,
@@ -107,7 +109,7 @@ pub(super) fn watched(
         result,
         against: against.as_ref().map(|it| it.build.clone()),
         gain_pct: log_gain.map(|gain| spec.percent(gain)),
-        gain_ci95_pct: headline.gain_ci95_pct.filter(|_| log_gain.is_some()),
+        gain_ci95_pct: headline.gain_ci95_pct.filter(|_| log_gain.is_some() && !rules_out_nothing),
         detail: evidence.secrets().mask(&detail),
         is_news: !matches!(result, BuildResult::First | BuildResult::Steady) && known_breakage.is_none(),
         is_in_doubt: against.is_some() && is_in_doubt(evidence),

@@ -50,7 +50,7 @@ pub struct WatchedBuild {
     pub against: Option<String>,
     /// Positive is better. Only a `regression` or an `improvement` is proved.
     pub gain_pct: Option<f64>,
-    /// Absent after one pair.
+    /// Absent after one pair, and for a steady one whose few pairs rule nothing out.
     pub gain_ci95_pct: Option<[f64; 2]>,
     /// One sentence for a person.
     pub detail: String,
@@ -73,6 +73,13 @@ pub struct WatchedBuild {
     pub finished_at: Option<String>,
     /// What the next session of the series starts from.
     pub carried: Carried,
+}
+
+impl WatchedBuild {
+    /// Such as "steady, in doubt".
+    pub fn result_in_words(&self) -> String {
+        format!("{}{}", self.result, if self.is_in_doubt { ", in doubt" } else { "" })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

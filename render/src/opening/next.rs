@@ -171,7 +171,7 @@ fn after_watch(report: &Report, WatchedBuild { build, result, against, is_in_dou
             return chain([Advice(format!("Do not deploy {build}."))], log).collect();
         }
         _ if *is_in_doubt => {
-            format!("Check {build} before you deploy it: a change was neither confirmed nor ruled out.")
+            format!("Do not deploy {build} yet. Read the warning, and then run `warmlap watch` on it again.")
         }
         _ => "Run `warmlap watch` again with the next build.".to_owned(),
     };

@@ -3,7 +3,7 @@
 use itertools::chain;
 use warmlap_core::base::text::count;
 use warmlap_core::history::VerdictReason::{Inconclusive, NoGain};
-use warmlap_core::report::Report;
+use warmlap_core::report::{Report, USELESS_DETECTABLE_PCT};
 use warmlap_core::spec::series::BuildResult;
 
 use crate::safety;
@@ -38,6 +38,9 @@ fn evidence(report: &Report) -> Vec<String> {
         None => "no interval, since one pair has no spread".to_owned(),
     });
     let detectable = report.detectable_pct.filter(|_| matches!(report.verdict_reason, Some(NoGain | Inconclusive)));
+    if detectable >= Some(USELESS_DETECTABLE_PCT) {
+        return vec![pairs, "they are too few or too far apart for a useful interval".to_owned()];
+    }
     let detectable = detectable.map(|effect| format!("a change under about {effect:.1}% could have been missed"));
     chain!([pairs], interval, detectable).collect()
 }

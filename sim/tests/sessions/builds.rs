@@ -137,16 +137,18 @@ fn a_build_is_not_steady_just_because_its_speed_is() {
 }
 
 #[test]
-fn pairs_that_cancel_out_leave_a_build_in_doubt_if_they_are_far_apart() {
-    let is_in_doubt = |factor: f64| {
-        let (mut lab, mut factors) = (lab(), [factor, 1.0 / factor].into_iter());
+fn pairs_that_cancel_out_settle_nothing_while_they_are_far_apart() {
+    let watched = |factor: f64| {
+        let (mut lab, mut factors) = (lab(), [factor, 1.0 / factor].into_iter().cycle());
         lab.watch(0, step(0, 0.0));
         let report =
             lab.watch(1, |build, _| Boot::serves(if build == 1 { 1000.0 * factors.next().unwrap() } else { 1000.0 }));
-        assert_eq!((history(&lab)[1].as_str(), report.spent.boots), ("steady 0", 4));
-        lab.series[1].is_in_doubt
+        let build = report.watch.unwrap();
+        json!([build.result_in_words(), report.evidence.pairs.len(), build.gain_ci95_pct.is_some()])
     };
-    assert_eq!([is_in_doubt(1.04), is_in_doubt(1.3)], [false, true]);
+    assert_eq!(watched(1.04), json!(["steady", 2, false]));
+    assert_eq!(watched(1.07), json!(["steady", 3, true]));
+    assert_eq!(watched(1.3), json!(["steady, in doubt", 12, true]));
 }
 
 #[test]

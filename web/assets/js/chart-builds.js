@@ -10,7 +10,7 @@ import { gain, sentence } from './format.js';
 import { isLowerBetter, metricTitle, metricValue } from './metrics.js';
 import { sessionUrl } from './routes.js';
 import { extent } from './scale.js';
-import { resultTerm } from './words.js';
+import { buildTerm } from './words.js';
 
 /** @type {Record<string, Series>} */
 const RESULTS = {
@@ -70,7 +70,7 @@ export function drawLevels(builds, width) {
     href: sessionUrl(build.session),
     describe: () => [
       build.build,
-      resultTerm(build.result)[1] + (build.level_pct === null ? '' : ` · level ${gain(build.level_pct)}`),
+      buildTerm(build)[1] + (build.level_pct === null ? '' : ` · level ${gain(build.level_pct)}`),
       sentence(build.detail),
     ],
   }));

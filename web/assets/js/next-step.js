@@ -106,7 +106,7 @@ function afterWatch({ watch }) {
   if (result === 'regression') return [`Stay on build ${against}.`, bisect ?? false];
   if (result === 'broken') return [`Do not deploy build ${build}.`, bisect ?? false];
   if (result === 'improvement') return [`You can move to build ${build}.`];
-  if (watch.is_in_doubt) return ['Check this build before you deploy it.', 'Read the warning, then run `warmlap watch` on it again.'];
+  if (watch.is_in_doubt) return [`Do not deploy build ${build} yet.`, 'Read the warning, and then run `warmlap watch` on it again.'];
   return ['Nothing needs doing.', 'Run `warmlap watch` again when there is a new build.'];
 }
 

@@ -17,7 +17,7 @@ import { seriesUrl, sessionUrl } from './routes.js';
 import { sortableTable, table } from './table.js';
 import { save } from './take-home.js';
 import { badge, card, empty, pageHead, setTitle, simulatedTag, timeAgo } from './widgets.js';
-import { isStep, resultTerm } from './words.js';
+import { buildTerm, isStep } from './words.js';
 
 /** More than this, and the chart offers to show only the latest. */
 const LEGIBLE_BUILDS = 30;
@@ -28,7 +28,7 @@ const olderNews = pager('news-shown', 'Show older', { first: 5, step: 50 });
 /** @type {Record<'judged' | 'result' | 'level', Column<WatchedBuild>>} */
 const SHARED = {
   judged: { title: 'Judged', look: 'short', cell: ({ finished_at: at }) => (at ? timeAgo(at) : NOTHING) },
-  result: { title: 'Result', cell: (build) => badge(...resultTerm(build.result)) },
+  result: { title: 'Result', cell: (build) => badge(...buildTerm(build)) },
   level: { title: 'Level', look: 'num', cell: (build) => gain(build.level_pct) },
 };
 
@@ -95,7 +95,7 @@ function newsCard(segment) {
   const news = segment.filter((build) => build.is_news);
   /** @param {WatchedBuild} build */
   const item = (build) => h('li', { key: build.session },
-    badge(...resultTerm(build.result)),
+    badge(...buildTerm(build)),
     h('p', {}, 'At ', buildLink(build), h('small', {}, sentence(build.detail))),
     build.gain_pct !== null && h('strong', { class: 'num' }, gain(build.gain_pct)));
   return news.length > 0 && card('News', 'The builds at which the speed changed or the engine broke, in the latest segment.',
@@ -113,7 +113,7 @@ function seriesView({ name, builds }, path) {
   const segment = rows.filter((build) => build.segment === last.segment);
   return [
     h('div', {},
-      pageHead(name, badge(...resultTerm(last.result)), simulatedTag(last), h('div', { class: 'actions' },
+      pageHead(name, badge(...buildTerm(last)), simulatedTag(last), h('div', { class: 'actions' },
         actionButton('Download summary', { failure: 'The download failed' }, () => save(`${path}?format=markdown`, `${name}.md`)))),
       h('p', { class: 'muted' }, [`${count(builds.length, 'build')}, judged by ${metricName(last.metric)}`, last.hardware, `the latest is ${last.build}`].filter(Boolean).join(' · '))),
     levelsCard(builds),

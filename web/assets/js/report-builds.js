@@ -15,7 +15,7 @@ import { metricName, metricValue, readMetric } from './metrics.js';
 import { seriesUrl, sessionUrl } from './routes.js';
 import { table } from './table.js';
 import { badge, card, facts, maybeLink, prose } from './widgets.js';
-import { NO_RESULT, isStep, resultTerm } from './words.js';
+import { NO_RESULT, buildTerm, isStep, resultTerm } from './words.js';
 
 const EARLIER_SHOWN = 5;
 
@@ -43,9 +43,9 @@ function toldOfWatch({ watch, status, metric, baseline, candidate, evidence: { s
     if (status !== 'finished') return { term: NO_RESULT.yet, claim: doing, notes };
     return { term: NO_RESULT.ever, claim: 'This session did not judge the build, and added nothing to the series.', notes };
   }
-  const { result, broken_since: since } = watch;
+  const { broken_since: since } = watch;
   return {
-    term: resultTerm(result),
+    term: buildTerm(watch),
     figure: { percent: watch.gain_pct, bounds: watch.gain_ci95_pct },
     claim: `${watch.detail}.`,
     change: watch.gain_pct === null ? undefined : beforeAndAfter(metric, ...[baseline, candidate].map((entry) => readMetric(entry?.metrics, metric))),

@@ -14,6 +14,8 @@ import { answersTerm, hasFailed, isStep, outcomeTerm, seeksVerdict } from './wor
 
 const [NO_INTERVAL, UNCHECKED, SIMULATED] = ['There is no 95% interval', 'Accuracy was not checked', 'Simulated engine'];
 
+const USELESS_DETECTABLE_PCT = 100;
+
 /** The server also warns of these grounds. Its warning then stands as the ground's detail, and not as a second row. */
 const WARNED_OF = new Map([[NO_INTERVAL, /noise_band_pct/], [UNCHECKED, /accuracy\.task/], [SIMULATED, /\bsimulated\b.*\breal\b/]]);
 
@@ -33,6 +35,7 @@ function intervalGrounds({ gain_pct: percent, gain_ci95_pct: bounds, detectable_
   if (!bounds) return percent === null ? [] : [['warn', NO_INTERVAL, 'One pair cannot show how much boots vary']];
   if (bounds[0] > 0) return [['good', 'The 95% interval is above zero', interval(bounds)]];
   if (bounds[1] < 0) return [[seeksLoss ? 'good' : 'bad', 'The 95% interval is below zero', interval(bounds)]];
+  if (detectable && detectable >= USELESS_DETECTABLE_PCT) return [['warn', 'The 95% interval includes zero', 'The pairs are too few or too far apart for a useful interval']];
   return [['warn', 'The 95% interval includes zero', detectable ? `An effect under ${gain(detectable).slice(1)} could have been missed` : interval(bounds)]];
 }
 

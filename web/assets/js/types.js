@@ -127,7 +127,7 @@
  * @typedef {{
  *   task: string, passed: boolean, reason: string, score: number | null, finding?: string | null, grounds?: string | null,
  *   scores: {name: string, score: number, ci95: Interval | null, questions: number | null}[],
- *   parity: {probes: number, agreeing: number, changed: {prompt: string, baseline: string, reply: string}[]},
+ *   parity: {probes: number, failed: number, agreeing: number, changed: {prompt: string, baseline: string, reply: string}[]},
  * }} Accuracy
  *
  * @typedef {{

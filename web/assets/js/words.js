@@ -58,7 +58,7 @@ const finding = vocabulary({
  * @returns {Term}
  */
 export function answersTerm(accuracy) {
-  if (!accuracy.passed) return ['bad', 'The accuracy check failed'];
+  if (!accuracy.passed) return ['bad', accuracy.parity.failed ? 'The accuracy check was not completed' : 'The accuracy check failed'];
   return accuracy.finding ? finding(accuracy.finding) : ['good', 'The accuracy check passed'];
 }
 
@@ -157,6 +157,12 @@ const result = vocabulary({
  * @returns {Term}
  */
 export const resultTerm = (word) => (word.startsWith('first bad: ') ? ['bad', capital(word)] : result(word));
+
+/**
+ * @param {{result: string, is_in_doubt?: boolean}} build
+ * @returns {Term}
+ */
+export const buildTerm = (build) => (build.is_in_doubt ? ['warn', `${resultTerm(build.result)[1]}, in doubt`] : resultTerm(build.result));
 
 /** @type {Record<'yet' | 'ever', Term>} */
 export const NO_RESULT = { yet: ['wait', 'No result yet'], ever: ['idle', 'Not judged'] };

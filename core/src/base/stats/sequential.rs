@@ -31,6 +31,9 @@ const LEVEL_OF_ONE_LOOK: f64 = 0.025;
 const LEVEL_OF_AN_ALARM: f64 = 0.0004;
 const MOST_PAIRS_FOR_AN_ALARM: usize = 12;
 
+/// With a larger standard error, a mean near zero may be luck, and hide a loss that anyone would want to know of.
+const LARGEST_ERROR_OF_NO_CHANGE: f64 = 0.05;
+
 /// Fixed before the first pair, and stored with every pair.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Design {
@@ -40,7 +43,7 @@ pub struct Design {
     pub error_share: f64,
     /// Whether a loss is as much worth proving as a gain.
     pub is_two_sided: bool,
-    /// For a test that is repeated with every build: it ends as soon as the mean is nearer to zero than this.
+    /// For a test that is repeated with every build: it ends once the pairs agree on a mean nearer to zero than this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bar: Option<f64>,
 }
@@ -74,8 +77,12 @@ impl Design {
 
     /// The bar only ever ends a test early, so one that is off costs boots or power, and raises no false alarm.
     fn raise_alarm(&self, bar: f64, log_gains: &[f64], worthwhile: impl Fn(f64) -> bool) -> Option<Conclusion> {
+        let error = standard_deviation(log_gains).map(|spread| spread / (log_gains.len() as f64).sqrt());
         match (mean(log_gains)?, interval(log_gains, LEVEL_OF_AN_ALARM)) {
-            (gain, _) if gain.abs() < bar || !worthwhile(gain.abs()) => Some(Conclusion::Inconclusive),
+            (gain, _) if gain.abs() < bar || !worthwhile(gain.abs()) => {
+                let is_noisy = error > Some(LARGEST_ERROR_OF_NO_CHANGE);
+                (!is_noisy || log_gains.len() >= self.most_pairs()).then_some(Conclusion::Inconclusive)
+            }
             (_, Some([low, _])) if low > 0.0 => Some(Conclusion::Win),
             (_, Some([_, high])) if high < 0.0 => Some(Conclusion::Regression),
             _ => (log_gains.len() >= self.most_pairs()).then_some(Conclusion::Inconclusive),
