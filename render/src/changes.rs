@@ -48,7 +48,7 @@ pub fn diffs(report: &Report) -> String {
         format!("The patch {}:\n{}{more}", patch.name(), coloured(patch.text.lines().take(PATCH_LINES_SHOWN)))
     });
     let of_file = report.patch.iter().filter(|patch| !patch.diff.is_empty());
-    let of_file = of_file
-        .map(|patch| format!("The change to {}:\n{}", patch.edited_files(), coloured(patch.diff.lines())));
+    let of_file =
+        of_file.map(|patch| format!("The change to {}:\n{}", patch.edited_files(), coloured(patch.diff.lines())));
     chain(of_source, of_file).join("\n\n")
 }

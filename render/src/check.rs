@@ -38,6 +38,12 @@ pub fn check(check: &Preview) -> String {
     if check.playbook && !check.probed {
         lines.push("\nThe playbook has more variants that depend on the node and the model; --probe shows those for this machine.".to_owned());
     }
+    if check.recipes {
+        lines.push(
+            "\nUp to two winners of earlier sessions of this model are tried too; --set recipes=false leaves them out."
+                .to_owned(),
+        );
+    }
     lines.push(format!("\n{}", predictions(check)));
     lines.push(format!("\n{}\n", forecast(&check.forecast)));
     lines.extend(check.warnings.iter().map(warning));

@@ -43,6 +43,7 @@ pub fn finding(accuracy: &Accuracy) -> Option<Harm> {
 /// Such as "passed parity". A gate that is passed shows no more than that it found nothing.
 fn gate(accuracy: &Accuracy) -> String {
     match (accuracy.passed, finding(accuracy)) {
+        (false, _) if accuracy.parity.failed > 0 => format!("did not complete {}", accuracy.task),
         (false, _) => format!("failed {}", accuracy.task),
         (true, Some(Harm::NotShown | Harm::Harmed)) => format!("showed no clear fault in {}", accuracy.task),
         (true, _) => format!("passed {}", accuracy.task),

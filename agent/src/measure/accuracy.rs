@@ -6,7 +6,7 @@ use warmlap_core::job::{Procedure, Stage};
 use warmlap_core::launch::failure::{Failure, FailureClass};
 use warmlap_core::measure::accuracy::questions::Question;
 use warmlap_core::measure::accuracy::scored::TaskRun;
-use warmlap_core::measure::accuracy::{AccuracyTask, Evaluation};
+use warmlap_core::measure::accuracy::{AccuracyTask, Evaluation, probes};
 
 use super::eval::Evaluator;
 use super::harness::run_command;
@@ -46,7 +46,14 @@ pub async fn check_answers(
     };
     let run = recorder.result.evaluation.get_or_insert_default();
     run.task = task;
-    let error = run.parity.first_error().or(run.task.as_ref().and_then(|task| task.error.as_deref()));
-    let cause = error.map(|error| format!("the accuracy check gave no complete score: {error}"));
+    // Its prompts may need more context than a short workload does, which nobody would guess.
+    let (tokens, at_once) = (probes::most_tokens(warmup.isl.max), warmup.concurrency);
+    let of_parity = run.parity.first_error().map(|error| {
+        format!(
+            "the accuracy check, which sends {at_once} requests of up to about {tokens} tokens at once, failed: {error}"
+        )
+    });
+    let of_task = run.task.as_ref().and_then(|task| task.error.as_deref());
+    let cause = of_parity.or(of_task.map(|error| format!("the accuracy check gave no complete score: {error}")));
     cause.map_or(Ok(()), |cause| Err(Failure::new(FailureClass::Eval, cause)))
 }

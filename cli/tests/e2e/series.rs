@@ -58,7 +58,10 @@ fn a_server_keeps_a_series_and_bisects() {
     builds(&fleet.scratch, &[("1.0", ""), ("1.10", ""), ("1.20", crashes), ("2", crashes)]);
     let first = fleet.cli(&["watch", "spec.json", "--series", "a/b", "--build", "1.10", "--json"]).run().json(0);
     let report = fleet.cli(&["report", first["session"].as_str().unwrap()]).run().stdout;
-    assert_has(&report, &[concat!(env!("CARGO_PKG_VERSION"), " (baseline) on "), "no earlier one to compare it with"]);
+    assert_has(
+        &report,
+        &[concat!(env!("CARGO_PKG_VERSION"), " (build 1.10) on "), "no earlier one to compare it with"],
+    );
     assert!(!report.contains("Checks"), "{report}");
     fleet.cli(&["delete", first["session"].as_str().unwrap()]).run();
     assert_eq!(

@@ -215,7 +215,11 @@ fn the_first_screen_gives_the_gain_then_its_grounds_then_what_to_do() {
             format!("{id} --set budget.boots=8"),
         ),
         (json!(["unvalidated", "stopped", "agent_lost"]), "the session failed", format!("warmlap resume {id}")),
-        (json!(["validated_no_win", "inconclusive", "time_exhausted"]), "not a proved gain", format!("{id} --set budget.")),
+        (
+            json!(["validated_no_win", "inconclusive", "time_exhausted"]),
+            "not a proved gain",
+            format!("{id} --set budget."),
+        ),
         (json!([null, null, null]), "not a proved gain", "Wait for its result".to_owned()),
     ];
     for (ending, caveat, step) in endings {

@@ -223,8 +223,12 @@ impl Report {
 
     /// Where builds are compared, the baseline goes by its build's name.
     pub fn name_of(&self, job: &JobEvidence) -> String {
-        let build = self.evidence.spec["build"].as_str().filter(|_| self.compares_builds() && job.name == BASELINE);
-        build.unwrap_or(&job.name).to_owned()
+        self.baseline_build().filter(|_| job.name == BASELINE).unwrap_or(&job.name).to_owned()
+    }
+
+    /// The baseline's, where builds are compared.
+    pub fn baseline_build(&self) -> Option<&str> {
+        self.evidence.spec["build"].as_str().filter(|_| self.compares_builds())
     }
 
     /// How many validation pairs this launch has had.

@@ -1,6 +1,6 @@
 //! What limited the baseline and the best launch, what to try next, and the three sentences that open a report.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,10 +8,11 @@ use super::entry::Entry;
 use crate::beliefs::{Beliefs, Bottleneck, Roofline};
 use crate::evidence::{Evidence, Trial};
 use crate::history::Verdict;
+use crate::job::IdeaId;
 use crate::launch::engine::Limit;
-use crate::launch::{Facts, Scope};
+use crate::launch::{Edit, Facts, Scope};
 use crate::measure::metrics::Glimpse;
-use crate::spec::Spec;
+use crate::spec::{Idea, Source, Spec};
 
 /// The ceiling leaves prefill and communication out, so no launch comes much closer.
 const NEAR_THE_ROOFLINE_PCT: f64 = 70.0;
@@ -74,9 +75,15 @@ fn relief(beliefs: &Beliefs<'_>, trial: &Trial<'_>, limit: Limit) -> Option<Stri
     let added = others.filter_map(|it| it.ideas().iter().filter(|id| !trial.ideas().contains(id)).exactly_one().ok());
     let tried = Vec::from_iter(added.filter_map(|id| beliefs.ideas.get(id)).map(|idea| &idea.edit));
     let fitting = spec.engine.playbook.values().flatten().filter(|play| play.relieves.contains(&limit));
+    // The same change may have been booted under another spelling.
+    let has_booted = |edit: &Edit| {
+        let idea = Idea::new(IdeaId::Playbook(String::new()), String::new(), Source::Playbook, edit.clone());
+        let id = beliefs.ideas.propose(&chain(beliefs.ideas.in_trial(trial.id), [&idea]).collect_vec()).id;
+        beliefs.evidence.variants.iter().any(|other| other.deployment == id && !is_the_winner(other))
+    };
     fitting
         .filter_map(|play| play.edit(&scope))
-        .find(|edit| !tried.contains(&edit))
+        .find(|edit| !tried.contains(&edit) && !has_booted(edit))
         .map(|edit| format!("`{}`", edit.summary()))
 }
 

@@ -25,6 +25,8 @@ pub struct Preview {
     /// The objective and the SLOs in words, for a session that judges changes.
     pub goal: Option<String>,
     pub playbook: bool,
+    /// Whether the winners of earlier sessions would be tried too. They are not among `variants`.
+    pub recipes: bool,
     /// Whether the installed engine and this machine were looked at.
     pub probed: bool,
     pub baseline: PreviewedLaunch,
@@ -101,6 +103,7 @@ impl Preview {
             workload: spec.workload.clone(),
             goal: spec.kind.has_verdict().then(|| spec.objective.in_words()),
             playbook: spec.playbook && !spec.engine.playbook.is_empty(),
+            recipes: spec.awaits_recipes(),
             probed: !history.attempts.is_empty(),
             baseline,
             variants,

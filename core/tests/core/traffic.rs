@@ -79,7 +79,7 @@ fn failed_requests_and_missing_lengths_are_counted() {
     let notes = |content| file("", content).notes.join("; ");
     assert!(notes("prompt,output_len\np,0\nq,4").contains("as failed requests (1 of them)"));
     for content in ["prompt,output_len\n ,9\nq,4", "{\"prompt\": \"\"}\n{\"prompt\": \"q\"}"] {
-        assert!(notes(content).contains("without a question are left out (1 of them)"), "{content}");
+        assert!(notes(content).contains("empty prompt or no question are left out (1 of them)"), "{content}");
     }
     assert!(notes("input_length,output_length\n9,\n9,4").contains("no reply's length get `osl`"));
 }
@@ -136,9 +136,7 @@ fn share_gpt_keeps_long_rows_and_system_prompts_and_counts_what_it_leaves_out() 
     ]);
     let first = file("", &content);
     assert_eq!(outlines(&first), "su:2 u:1");
-    for note in
-        ["without a question are left out (1", "before any question are left out (1", "`turns: all` would replay"]
-    {
+    for note in ["or no question are left out (1", "before any question are left out (1", "`turns: all` would replay"] {
         assert!(first.notes.iter().any(|it| it.contains(note)), "{note}: {:?}", first.notes);
     }
     assert_eq!(outlines(&file("turns: all", &content)), "su:2 suau:1 u:1");

@@ -63,10 +63,7 @@ fn operations() -> Vec<Operation> {
             .gives_text("text/plain")
             .also_gives(&["application/x-tar"]),
         route(GET, "/api/v1/sessions/{id}/events", View, events::follow)
-            .named(
-                "followSession",
-                "Stream a session's events and state until it finishes",
-            )
+            .named("followSession", "Stream a session's events and state until it finishes")
             .header("Last-Event-ID", "Send only the events after the one with this id")
             .gives_events(),
         route(POST, "/api/v1/sessions/{id}/cancel", Submit, sessions::cancel)
@@ -143,7 +140,9 @@ fn operations() -> Vec<Operation> {
             .named("signOut", "Clear the cookie")
             .gives::<200, Caller>(),
         route(GET, "/api/v1/openapi.json", View, async || Json(openapi())).named("getOpenApi", "This document"),
-        route(GET, "/metrics", View, fleet::metrics).named("getMetrics", "The server's metrics, in Prometheus format").gives_text("text/plain"),
+        route(GET, "/metrics", View, fleet::metrics)
+            .named("getMetrics", "The server's metrics, in Prometheus format")
+            .gives_text("text/plain"),
         route(GET, "/healthz", Access::Open, async || "ok\n")
             .named("getHealth", "Whether the server is up")
             .gives_text("text/plain"),

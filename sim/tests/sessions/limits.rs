@@ -192,6 +192,15 @@ fn the_first_trial_addresses_what_the_requests_wait_for_and_the_report_says_so()
 }
 
 #[test]
+fn what_failed_under_another_spelling_is_not_the_next_thing_to_try() {
+    let report =
+        session(&["command=vllm serve M --max-num-seqs 32", "variants=[{add: --max_num_seqs=64}]"]).run(|scene| {
+            if scene.job.name == "baseline" { engine(1000.0)(scene) } else { Boot::fails(FailureClass::Crash) }
+        });
+    assert_eq!(report.diagnosis.best.next, "a higher batch limit");
+}
+
+#[test]
 fn a_limit_that_did_not_bind_is_not_worth_a_boot() {
     let space = "space={--max-num-seqs: [16, 128, 512], --gpu-memory-utilization: [0.8, 0.95]}";
     let trials = |boot: &dyn Fn(&Scene<'_>) -> Boot| {

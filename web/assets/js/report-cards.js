@@ -7,7 +7,7 @@ import { commandDiff } from './command.js';
 import { h } from './dom.js';
 import { NOTHING, capital, count, duration, gain, plain } from './format.js';
 import { forest } from './intervals.js';
-import { judgesBuilds } from './jobs.js';
+import { jobName, judgesBuilds } from './jobs.js';
 import { isLowerBetter, metricName, metricValue, readMetric, sloText } from './metrics.js';
 import { rooflineFact } from './report-insight.js';
 import { hardwareSummary, workloadSummary } from './summaries.js';
@@ -121,7 +121,7 @@ export function evidenceCard(report) {
   const { evidence, measurement_mode: mode, metric, spent, id } = report;
   const { spec, node } = evidence;
   /** @param {string | null} text */
-  const ofBaseline = (text) => (text && judgesBuilds(report) ? `${text} (baseline)` : text);
+  const ofBaseline = (text) => (text && judgesBuilds(report) ? `${text} (build ${jobName(report, report.baseline)})` : text);
   return card('Setup', 'What was measured, and on what. The results may differ on another setup.',
     facts([
       ['Model', report.model],

@@ -92,6 +92,11 @@ const PLANTED: [(&str, &str); 10] = [
 /// About what the planted names and the question take.
 const PLANTED_TOKENS: u32 = 80;
 
+/// About the longest prompt of [`all`].
+pub fn most_tokens(isl: u32) -> u32 {
+    isl.max(PLANTED_TOKENS)
+}
+
 /// The probes for a workload whose prompts have `isl` tokens.
 pub fn all(isl: u32) -> Vec<ParityProbe> {
     let probe = |kind, id: String, prompt: String, expected: Option<&str>, max_tokens| ParityProbe {

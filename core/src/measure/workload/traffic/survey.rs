@@ -87,7 +87,7 @@ impl Survey {
         let counted = self.omissions.iter().filter_map(|(omission, count)| {
             let what = match omission {
                 Omission::Failed => "entries with 0 tokens are left out, as failed requests",
-                Omission::NoQuestion => "entries without a question are left out",
+                Omission::NoQuestion => "entries with an empty prompt or no question are left out",
                 Omission::TooLong => "entries with a prompt over max_isl are left out",
                 Omission::OpeningReply => "replies that come before any question are left out",
                 Omission::OtherTurns => {
