@@ -222,7 +222,7 @@ test('the verdict’s sentence follows the metric and the evidence', async (t) =
     [{ metric: 'p99_ttft_ms', gain_pct: 12 }, 'lowers p99 TTFT by 12.0%'],
     [{ won_on: 'slo', gain_pct: -3 }, 'meets the SLOs that the baseline misses, and lowers output throughput by 3.0%'],
     [{ verdict: 'flagged', verdict_reason: 'regression', gain_pct: -8, gain_ci95_pct: [-9, -7] }, 'The 95% interval is below zero', TRUST],
-    [{ verdict: 'validated_no_win', verdict_reason: 'inconclusive', gain_ci95_pct: [-99, 9000], detectable_pct: 9900 }, 'too far apart for a useful interval'],
+    [{ verdict: 'validated_no_win', verdict_reason: 'inconclusive', gain_ci95_pct: [-99, 9000], detectable_pct: 9900 }, 'too far apart for a useful interval', TRUST],
     [{ verdict: 'validated_no_win', verdict_reason: 'inconclusive', gain_ci95_pct: [-2, 4], detectable_pct: 5 }, 'An effect under 5.0% could have been missed', TRUST],
     [{ verdict: 'unvalidated', verdict_reason: 'no_budget', gain_pct: null, gain_ci95_pct: null }, 'in the search, which is only an estimate'],
     [{ gain_ci95_pct: null }, 'One pair cannot show how much boots vary', TRUST],
