@@ -8,10 +8,12 @@ use warmlap_core::report::{Report, Sizing};
 
 use super::words::or_blank;
 
-/// Such as "16 GPUs → 10; $0.84 → $0.52 a million tokens, for 40 requests a second".
+/// Such as "16 GPUs → 10; $0.84 → $0.52 a million tokens, for 40 requests a second", or why there is no size.
 pub fn headline(report: &Report) -> Option<String> {
     let capacity = report.capacity.as_ref()?;
-    Some(capacity.summary.clone()? + &or_blank(capacity.rate.map(|rate| format!(", for {rate} requests a second"))))
+    let demand = or_blank(capacity.rate.map(|rate| format!(", for {rate} requests a second")));
+    let no_size = || Some(format!("no size for {}: {}", capacity.best.name, capacity.best.reason.as_ref()?));
+    capacity.summary.clone().map(|summary| summary + &demand).or_else(no_size)
 }
 
 /// Each launch's figures, and what to know about them.
@@ -34,6 +36,7 @@ fn in_words(sizing: &Sizing) -> Option<String> {
         Some(format!("a replica holds {bound}{rate:.2} req/s ({interval}, {boots})")),
         fleet.map(|(replicas, safe)| format!("{} at up to {safe:.2} each", count(replicas, "replica"))),
         sizing.cost_per_hour.map(|cost| format!("{} an hour", money(cost))),
+        sizing.reason.as_ref().map(|_| "that is too uncertain to size a fleet".to_owned()),
     ];
     Some(parts.into_iter().flatten().join("; "))
 }

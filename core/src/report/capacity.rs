@@ -22,6 +22,9 @@ const LEAST_REPLY_SHARE: f64 = 0.8;
 const NOTABLE_CORRECTION: f64 = 0.05;
 /// A rate whose interval spans more than this factor gives only a rough fleet.
 const ROUGH_FACTOR: f64 = 2.0;
+/// Beyond this factor the safety margin would set the size, and not the measurement.
+const USELESS_FACTOR: f64 = 4.0;
+const FOR_A_CLOSER_RATE: &str = "measure on a quiet node, with more capacity.requests";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Capacity {
@@ -56,7 +59,7 @@ pub struct Sizing {
     pub cost_per_hour: Option<f64>,
     /// Of output tokens, with the fleet at the wanted rate.
     pub cost_per_million_tokens: Option<f64>,
-    /// Why there is no rate.
+    /// Why there is no rate, or no fleet for it.
     pub reason: Option<String>,
 }
 
@@ -150,6 +153,17 @@ impl Sizing {
         // The right correction depends on the server and the SLO, so half of it is in doubt.
         let (boots, doubt) = (arm.boots.len() as f64, arm.correction() / 2.0);
         let error = student(freedom, 0.025).map(|t| (t * spread / boots.sqrt()).hypot(doubt));
+        let measured = Self {
+            boots: arm.boots.len(),
+            rate_per_replica: Some(centre.exp()),
+            rate_ci95: error.map(|error| [centre - error, centre + error].map(f64::exp)),
+            is_lower_bound: arm.boots.iter().any(FoundRate::is_lower_bound),
+            ..bare
+        };
+        if let Some(span) = measured.span_over(USELESS_FACTOR) {
+            let boots = count(measured.boots, "boot");
+            return Self { reason: Some(format!("after {boots}, {span}; {FOR_A_CLOSER_RATE}")), ..measured };
+        }
         let margin =
             student(freedom, 0.05).map_or(MARGIN_WITHOUT_A_SPREAD, |t| t * spread * (1.0 + 1.0 / boots).sqrt());
         let safe = (centre - margin.hypot(doubt)).exp();
@@ -158,10 +172,6 @@ impl Sizing {
         let an_hour = of_a_replica.map(|cost| cost * f64::from(replicas.unwrap_or(1)));
         let tokens = arm.output_tokens.map(|each| each * goal.rate.unwrap_or(safe) * 3600.0);
         Self {
-            boots: arm.boots.len(),
-            rate_per_replica: Some(centre.exp()),
-            rate_ci95: error.map(|error| [centre - error, centre + error].map(f64::exp)),
-            is_lower_bound: arm.boots.iter().any(FoundRate::is_lower_bound),
             safe_rate_per_replica: Some(safe),
             replicas,
             gpus: replicas.map(|replicas| replicas.saturating_mul(gpus_per_replica)),
@@ -170,8 +180,19 @@ impl Sizing {
                 .zip(tokens)
                 .map(|(cost, tokens)| 1e6 * cost / tokens)
                 .filter(|it| it.is_finite()),
-            ..bare
+            ..measured
         }
+    }
+
+    /// The interval of its rate in words, if its ends differ by more than `factor`.
+    fn span_over(&self, factor: f64) -> Option<String> {
+        let [low, high] = self.rate_ci95.filter(|[low, high]| *high > factor * low)?;
+        Some(format!("a replica may hold anything from {low:.2} to {high:.2} req/s"))
+    }
+
+    /// Why its fleet is only rough, if it has one.
+    fn roughness(&self) -> Option<String> {
+        self.span_over(ROUGH_FACTOR).filter(|_| self.reason.is_none())
     }
 
     /// How large its fleet is: a number, and what it counts.
@@ -179,7 +200,7 @@ impl Sizing {
         let counted = match (self.gpus, self.replicas, self.rate_per_replica) {
             (Some(gpus @ 1..), ..) => count(gpus, "GPU"),
             (_, Some(replicas), _) => count(replicas, "replica"),
-            (.., rate) => format!("{:.2} req/s a replica", rate?),
+            (.., rate) => format!("{:.2} req/s a replica", rate.filter(|_| self.reason.is_none())?),
         };
         counted.split_once(' ').map(|(number, unit)| (number.to_owned(), unit.to_owned()))
     }
@@ -213,12 +234,8 @@ impl Capacity {
     }
 
     pub(super) fn warning(&self) -> Option<String> {
-        let mut intervals = [&self.best, &self.baseline].into_iter().filter_map(|sizing| sizing.rate_ci95);
-        let [low, high] = intervals.find(|[low, high]| *high > ROUGH_FACTOR * low)?;
-        Some(format!(
-            "the fleet's size is rough, since a replica may hold anything from {low:.2} to {high:.2} req/s; measure \
-             again on a quiet node, with more capacity.requests"
-        ))
+        let span = [&self.best, &self.baseline].into_iter().find_map(Sizing::roughness)?;
+        Some(format!("the fleet's size is rough, since {span}; {FOR_A_CLOSER_RATE}"))
     }
 }
 
@@ -232,7 +249,9 @@ fn summary(baseline: &Sizing, winner: Option<&Sizing>) -> Option<String> {
     };
     let costs = chain([baseline], winner).filter_map(|it| it.cost_per_million_tokens).map(money).join(" → ");
     let cost = (!costs.is_empty()).then(|| format!("{costs} a million tokens"));
-    Some(chain(size, cost).join("; ")).filter(|summary| !summary.is_empty())
+    let hedge = if chain([baseline], winner).any(|it| it.roughness().is_some()) { "roughly " } else { "" };
+    let figures = chain(size, cost).join("; ");
+    (!figures.is_empty()).then(|| format!("{hedge}{figures}"))
 }
 
 fn notes(evidence: &Evidence<'_>, baseline: &Arm<'_>, winner: Option<&Arm<'_>>, shown: &[&Sizing]) -> Vec<String> {
@@ -245,8 +264,8 @@ fn notes(evidence: &Evidence<'_>, baseline: &Arm<'_>, winner: Option<&Arm<'_>>, 
         (
             correction >= NOTABLE_CORRECTION,
             format!(
-                "rounds of only {requests} requests overstate the sustainable rate, so {:.0}% was taken off; for \
-                 a closer figure, raise capacity.requests and the budget",
+                "rounds of only {requests} requests overstate the sustainable rate, so these rates are {:.0}% \
+                 below what was measured; for a closer figure, raise capacity.requests and the budget",
                 100.0 * correction
             ),
         ),

@@ -46,21 +46,30 @@ fn a_winner_needs_fewer_gpus_and_its_figures_add_up() {
     assert!(after * 3 < before * 2 && capacity.summary.unwrap().starts_with(&format!("{before} GPUs → {after}; $")));
     assert!(
         capacity.notes[0]
-            .starts_with("rounds of only 400 requests overstate the sustainable rate, so 7% was taken off")
+            .starts_with("rounds of only 400 requests overstate the sustainable rate, so these rates are 7% below")
     );
 }
 
 #[test]
-fn a_fleet_that_is_sized_from_boots_that_disagree_gets_a_warning() {
-    let is_rough = |scatter: f64| {
+fn a_fleet_that_is_sized_from_boots_that_disagree_is_called_rough_or_not_sized() {
+    let sized = |scatter: f64| {
         let settings = [SLO, "capacity.rate=40", "workload={concurrency: 8, requests: 400}", "accuracy.task=none"];
         let report = session("", &settings).run(|scene| {
             let seconds = 1.0 + scatter * f64::from(scene.job.number % 3);
             Boot::Serves(Serving { queue: Some(Queue { slots: 8, seconds, free_share: 1.0 }), ..Serving::at(1000.0) })
         });
-        report.warnings.iter().any(|warning| warning.starts_with("the fleet's size is rough"))
+        let is_warned = report.warnings.iter().any(|warning| warning.starts_with("the fleet's size is rough"));
+        (report.capacity.unwrap(), is_warned)
     };
-    assert_eq!([is_rough(0.01), is_rough(0.5)], [false, true]);
+    let [close, rough, useless] = [0.01, 0.2, 1.0].map(sized);
+    let is_hedged = |summary: &Option<String>| summary.as_ref().map(|it| it.starts_with("roughly "));
+    assert_eq!(
+        [&close, &rough, &useless].map(|(capacity, is_warned)| (is_hedged(&capacity.summary), *is_warned)),
+        [(Some(false), false), (Some(true), true), (None, false)]
+    );
+    let sizing = useless.0.baseline;
+    assert_eq!((sizing.replicas, sizing.gpus, sizing.safe_rate_per_replica), (None, None, None));
+    assert!(sizing.rate_ci95.is_some() && sizing.reason.unwrap().starts_with("after 3 boots, a replica may hold"));
 }
 
 #[test]

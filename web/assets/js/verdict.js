@@ -1,7 +1,7 @@
 // The answer to "What did I gain?": the verdict, in a figure and a sentence.
 
 /** @import {Child} from './dom.js' */
-/** @import {Report} from './types.js' */
+/** @import {Capacity, Report} from './types.js' */
 /** @import {Tone} from './widgets.js' */
 
 import { h } from './dom.js';
@@ -85,6 +85,9 @@ export function verdictSummary(report) {
       : h('p', { class: 'muted' }, `Baseline ${metricName(metric)}: ${metricValue(metric, before)}`)));
 }
 
+/** @param {Capacity} capacity */
+const fleetSize = ({ summary, best: { name, reason } }) => (summary ? h('strong', {}, summary) : reason && `No size for ${name}: ${reason}`);
+
 /**
  * @param {Report} report
  * @param {boolean} hasLinks
@@ -99,7 +102,7 @@ export function gainAnswer(report, hasLinks) {
     tone: verdictTerm(report)[0],
     answer: [
       verdictSummary(report),
-      facts([[label, changed && h('code', {}, changeParts(changed.change || changed.name))], ['Fleet size', capacity?.summary && h('strong', {}, capacity.summary)]]),
+      facts([[label, changed && h('code', {}, changeParts(changed.change || changed.name))], ['Fleet size', capacity && fleetSize(capacity)]]),
     ],
   };
 }
