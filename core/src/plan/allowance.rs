@@ -39,11 +39,14 @@ pub fn timings(evidence: &Evidence<'_>, trial: &Trial<'_>) -> Timings {
     let mut jobs = evidence.counted.iter().rev().flat_map(|(_, attempt)| attempt.results());
     let latest = jobs.find(|(job, result)| job.boots(trial.id) && result.booted && result.failure.is_none());
     let latest = latest.map_or(&*trial.result, |(_, latest)| latest);
-    let rounds = if let Task::Measure(procedure) = &trial.job.task { procedure.passes() } else { 1 };
+    let procedure = if let Task::Measure(procedure) = &trial.job.task { Some(procedure) } else { None };
+    let rounds = procedure.map_or(1, |procedure| procedure.passes());
+    // Only the baseline's first boot answers parity twice. A task is asked once, and takes most of the time.
+    let checks = procedure.filter(|it| it.task.is_none()).map_or(1, |it| it.parity_passes.max(1));
     Timings {
         boot: latest.seconds_in(Stage::Boot) + latest.seconds_in(Stage::Teardown),
         untimed: seconds(Stage::Warmup),
-        eval: (seconds(Stage::Eval) - trial.result.inspected.errand_seconds).max(0.0),
+        eval: (seconds(Stage::Eval) - trial.result.inspected.errand_seconds).max(0.0) / f64::from(checks),
         round: seconds(Stage::Timed) / rounds as f64,
         is_one_round: rounds_per_score(evidence.spec) == 1.0,
         gpus: trial.result.gpus.len() as f64,
@@ -83,10 +86,10 @@ impl<'a> Allowance<'a> {
             let most = text::count(most, "trial");
             return Err(StopReason::TrialsExhausted.because(format!("the budget of {most} is used up")));
         }
-        self.afford(1.0, 1.0)?;
+        self.ledger.afford_step("trying and validating another variant", self.trial + self.reserve)?;
         // Without error budget no further candidate could be validated, so no further trial is worth its boot.
         if self.error_share() <= 0.0 {
-            self.afford(TRIALS_WORTH_A_SEARCH, 2.0)?;
+            self.ledger.afford_step("a further search", self.trial * TRIALS_WORTH_A_SEARCH + self.reserve * 2.0)?;
             let detail = "more variants were unlikely to gain enough, and the best one has been through validation";
             return Err(StopReason::Converged.because(detail));
         }

@@ -1,6 +1,7 @@
 //! What boots cost, and how much of that a budget has room for.
 
 use crate::base::stats::sequential::{FEWEST_PAIRS, MOST_PAIRS};
+use crate::base::units::clock;
 use crate::history::{Stop, StopReason};
 use crate::job::{Mode, Task};
 use crate::measure::workload::rate::USUAL_STEPS;
@@ -132,17 +133,24 @@ pub struct Ledger<'a> {
 impl Ledger<'_> {
     /// The budget that `cost` would overrun, if any.
     pub fn afford(&self, cost: Cost) -> Result<(), Stop> {
+        self.afford_step("the next step", cost)
+    }
+
+    /// The same, where the stop names what the cost is for.
+    pub fn afford_step(&self, step: &str, cost: Cost) -> Result<(), Stop> {
         let (budget, total) = (self.budget, self.spent + cost);
         if let Some(boots) = budget.boots.filter(|&boots| total.boots > f64::from(boots)) {
             let (left, needed) = ((f64::from(boots) - self.spent.boots).max(0.0), cost.boots);
-            let detail = format!("{left} of {boots} boots are left, and the next step needs {needed}");
+            let detail = format!("{left} of {boots} boots are left, and {step} needs {needed}");
             Err(StopReason::BootsExhausted.because(detail))
         } else if let Some(hours) = budget.gpu_hours.filter(|&hours| total.gpu_seconds > hours * 3600.0) {
-            Err(StopReason::GpuHoursExhausted
-                .because(format!("the budget of {hours} GPU hours has too little left for the next step")))
+            let (left, needed) = ((hours - self.spent.gpu_seconds / 3600.0).max(0.0), cost.gpu_seconds / 3600.0);
+            let detail = format!("{left:.2} of {hours} GPU hours are left, and {step} needs about {needed:.2}");
+            Err(StopReason::GpuHoursExhausted.because(detail))
         } else if total.seconds > budget.time.seconds() {
-            Err(StopReason::TimeExhausted
-                .because(format!("the time budget of {} has too little left for the next step", budget.time)))
+            let [left, needed] = [budget.time.seconds() - self.spent.seconds, cost.seconds].map(clock);
+            let detail = format!("the time budget of {} has {left} left, and {step} needs about {needed}", budget.time);
+            Err(StopReason::TimeExhausted.because(detail))
         } else {
             Ok(())
         }

@@ -77,7 +77,7 @@ impl Validator<'_> {
     fn afford(&self, candidate: &Trial<'_>, pairs: usize) -> Result<(), Stop> {
         let Blocks { evidence, allowance } = self.blocks;
         let pair = allowance.baseline.pair_with(timings(evidence, candidate), evidence.spec);
-        allowance.ledger.afford(pair * pairs as f64)
+        allowance.ledger.afford_step("validation", pair * pairs as f64)
     }
 
     /// The first pair of `compare`, which has no search before it.

@@ -191,6 +191,17 @@ fn a_budget_too_small_to_validate_says_so() {
 }
 
 #[test]
+fn a_trial_is_priced_without_the_baselines_second_pass_of_parity() {
+    let report = session("a b c", &["budget.time=340m", "validation.replicas=2", "sweep=false"]).run(|scene| {
+        Boot::Serves(Serving { parity_seconds: Some(2000.0), ..Serving::at(speed(scene, &[("a", 1.2)])) })
+    });
+    assert_eq!(booted(&report, Phase::Explore), ["a", "b"]);
+    assert_eq!(ending(&report), (StopReason::TimeExhausted, Verdict::ValidatedWin, None));
+    let detail = report.stop_detail.unwrap();
+    assert!(detail.contains(" left, and trying and validating another variant needs about "), "{detail}");
+}
+
+#[test]
 fn no_boots_are_kept_for_a_sweep_that_cannot_happen() {
     let report = session("a b c d", &["budget.boots=5"]).run(world(&[]));
     assert_eq!(booted(&report, Phase::Explore), ["a", "b", "c", "d"]);
