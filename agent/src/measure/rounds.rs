@@ -5,6 +5,7 @@ use std::sync::Arc;
 use warmlap_core::base::node::Telemetry;
 use warmlap_core::job::{Procedure, Round, Stage};
 use warmlap_core::measure::metrics::Measurements;
+use warmlap_core::measure::workload::rate::RateStep;
 use warmlap_core::measure::workload::{Pace, Workload};
 
 use super::load::{Driver, OnProgress, RequestError, Timed};
@@ -15,13 +16,18 @@ use crate::recorder::Recorder;
 
 /// Enters the stage of a round, and returns the means to say how far it is.
 pub fn progress(recorder: &mut Recorder, stage: Stage, workload: &Workload) -> OnProgress {
+    progress_after(None, recorder, stage, workload)
+}
+
+fn progress_after(step: Option<&RateStep>, recorder: &mut Recorder, stage: Stage, workload: &Workload) -> OnProgress {
+    let before = step.map(|step| format!(", since {}", step.in_brief())).unwrap_or_default();
     let say = recorder.enter(stage);
     let load = match workload.pace() {
-        Some(Pace::PerSecond(rate)) => format!("at {rate:.1} a second"),
+        Some(Pace::PerSecond(rate)) => format!("at {rate:.2} a second"),
         Some(_) => "of the trace".to_owned(),
         None => format!("at concurrency {}", workload.concurrency),
     };
-    Arc::new(move |done, all| say(format!("{done}/{all} requests {load}")))
+    Arc::new(move |done, all| say(format!("{done}/{all} requests {load}{before}")))
 }
 
 pub struct Timer<'a> {
@@ -41,7 +47,7 @@ impl Timer<'_> {
         let (mut timed, telemetry) = if workload.seeks_its_rate() {
             let (mut search, mut stranger) = (self.driver.rate_search(workload, closed_loop), None);
             while let Some(step) = search.next_round() {
-                let (timed, telemetry) = self.sampled_round(&step).await;
+                let (timed, telemetry) = self.sampled_round(&step, search.last_step()).await;
                 // A step that a stranger made fail lowers the rate, and is not the one reported.
                 stranger = stranger.or(telemetry.as_ref().and_then(|it| it.stranger.clone()));
                 search.record(timed, telemetry);
@@ -49,7 +55,7 @@ impl Timer<'_> {
             let (timed, telemetry) = search.finish().expect("a search has a first step");
             (timed, telemetry.map(|telemetry| Telemetry { stranger, ..telemetry }))
         } else {
-            self.sampled_round(workload).await
+            self.sampled_round(workload, None).await
         };
         let Timed { outcome, measurements, rate_steps, warnings, course, .. } = &mut timed;
         self.recorder.keep_records("timed", outcome.json_records(workload, false));
@@ -70,10 +76,10 @@ impl Timer<'_> {
         error.map_or(Ok(timed), Err)
     }
 
-    async fn sampled_round(&mut self, workload: &Workload) -> (Timed, Option<Telemetry>) {
+    async fn sampled_round(&mut self, workload: &Workload, before: Option<&RateStep>) -> (Timed, Option<Telemetry>) {
         let Servers { site, spans_nodes, .. } = self.deployment;
         let sampler = Sampler::start(site.host().gpus.clone(), site.reserved.clone(), self.processes.clone());
-        let round = self.driver.round(workload, progress(self.recorder, Stage::Timed, workload));
+        let round = self.driver.round(workload, progress_after(before, self.recorder, Stage::Timed, workload));
         let (mut timed, signals, course) = scrape::watch(self.deployment, round).await;
         (timed.measurements.engine, timed.course) = (signals, course);
         // One node's power would flatter the energy of all.

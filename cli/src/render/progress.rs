@@ -1,6 +1,6 @@
 //! A session as it runs: one line per finished job, and on a terminal a live status below them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -11,6 +11,7 @@ use warmlap_core::base::units::clock;
 use warmlap_core::fleet::RunningJob;
 use warmlap_core::history::{Outcome, Phase, Verdict};
 use warmlap_core::job::Stage;
+use warmlap_core::measure::workload::rate::RateStep;
 use warmlap_core::report::{JobEvidence, Report};
 use warmlap_core::spec::Source;
 use warmlap_render::{activity, budget_left, estimate, or_blank};
@@ -20,11 +21,15 @@ use super::output::{harmless, say, warn};
 /// Where there is no live status, as in a CI log, a longer silence looks like a hang.
 const LONGEST_SILENT_SECONDS: f64 = 60.0;
 
+/// Those that have been broken: by job, stage and how many there were in that stage.
+type Silences = BTreeSet<(u32, Stage, u32)>;
+
 pub struct Progress {
     bar: ProgressBar,
     /// The lines that are already on the screen.
     said: HashSet<String>,
     jobs_shown: HashSet<u32>,
+    silences: Silences,
     best: String,
 }
 
@@ -36,7 +41,7 @@ impl Progress {
         let layout = ProgressStyle::with_template("\n{spinner} {wide_msg}\n  {prefix:.dim}");
         let bar = ProgressBar::new_spinner().with_style(layout.expect("the template is valid"));
         let said = session.summary.warnings.iter().cloned().collect();
-        Self { bar, said, jobs_shown: HashSet::new(), best: "none yet".to_owned() }
+        Self { bar, said, jobs_shown: HashSet::new(), silences: Silences::new(), best: "none yet".to_owned() }
     }
 
     pub fn note(&self, line: &str) {
@@ -66,8 +71,8 @@ impl Progress {
         if let Some(reason) = session.waiting_reason.as_ref().filter(|_| age > 1.0) {
             self.wait(reason);
         }
-        let signs_of_life = session.jobs.iter().filter(|_| self.bar.is_hidden()).filter_map(sign_of_life);
-        signs_of_life.filter(|line| self.said.insert(line.clone())).for_each(say);
+        let signs_of_life = session.jobs.iter().filter(|_| self.bar.is_hidden());
+        signs_of_life.filter_map(|job| sign_of_life(job, &mut self.silences)).for_each(say);
         let phase = or_blank(session.summary.phase.map(|phase| format!("{} ", style(phase).cyan().for_stderr())));
         self.bar.set_message(harmless(&format!("{phase}{}", activity(session))));
         self.bar.set_prefix(format!("{}; best so far: {}", budget_left(session), self.best));
@@ -109,18 +114,25 @@ impl Drop for Progress {
     }
 }
 
-/// The same line for as long as a stage lasts, so that it is said once.
-fn sign_of_life(RunningJob { number, stage, stage_seconds, .. }: &RunningJob) -> Option<String> {
-    (*stage_seconds > LONGEST_SILENT_SECONDS).then(|| format!("     job {number} is still in {}", stage.in_words()))
+fn sign_of_life(job: &RunningJob, broken: &mut Silences) -> Option<String> {
+    let RunningJob { number, stage, stage_seconds, detail, .. } = job;
+    let silences = (stage_seconds / LONGEST_SILENT_SECONDS) as u32;
+    let detail = if detail.is_empty() { String::new() } else { format!(": {}", shorten(detail, 100)) };
+    (silences > 0 && broken.insert((*number, *stage, silences)))
+        .then(|| format!("     job {number} is still in {}{detail}", stage.in_words()))
+}
+
+/// How a boot's search for its highest rate ended.
+fn found_rate(steps: &[RateStep]) -> Option<String> {
+    let held = steps.iter().filter(|step| step.miss.is_none()).map(|step| step.rate).reduce(f64::max);
+    let none = || Some(format!("missed the SLOs even at {:.2} req/s", steps.last()?.rate));
+    held.map(|rate| format!("met the SLOs at {rate:.2} req/s")).or_else(none)
 }
 
 fn job_line(report: &Report, job: &JobEvidence) -> String {
     let entry = report.variants.iter().chain([&report.baseline]).find(|entry| entry.job == Some(job.number));
     let score = match job.phase {
-        Phase::Capacity => {
-            let held = job.rate_steps.iter().filter(|step| step.miss.is_none()).map(|step| step.rate).reduce(f64::max);
-            held.map(|rate| format!("met the SLOs at {rate:.2} req/s"))
-        }
+        Phase::Capacity => found_rate(&job.rate_steps),
         _ => job.score.map(|score| report.metric.show(score)),
     };
     let gain = entry.and_then(|entry| entry.search_gain_pct).map(|gain| estimate(Some(gain)));
@@ -149,12 +161,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_stage_has_one_line_and_a_short_one_none() {
+    fn a_long_stage_says_how_far_it_is_once_a_minute() {
+        let mut broken = Silences::new();
         let after = |stage_seconds| {
-            let (name, node, nodes, detail) = Default::default();
-            sign_of_life(&RunningJob { number: 2, name, node, nodes, stage: Stage::Eval, stage_seconds, detail })
+            let ((name, node, nodes), detail) = (Default::default(), format!("{stage_seconds}/200 questions"));
+            let job = RunningJob { number: 2, name, node, nodes, stage: Stage::Eval, stage_seconds, detail };
+            sign_of_life(&job, &mut broken)
         };
-        let line = Some("     job 2 is still in the accuracy check".to_owned());
-        assert_eq!([5.0, 61.0, 600.0].map(after), [None, line.clone(), line]);
+        let line = |done| Some(format!("     job 2 is still in the accuracy check: {done}/200 questions"));
+        assert_eq!([5.0, 61.0, 119.0, 121.0].map(after), [None, line(61), None, line(121)]);
+    }
+
+    #[test]
+    fn a_search_for_the_rate_ends_with_the_highest_that_held_or_the_lowest_that_did_not() {
+        let step = |rate, holds: bool| RateStep { rate, miss: (!holds).then(String::new), is_saturated: false };
+        let found = found_rate(&[step(4.0, false), step(2.0, true), step(2.8, true), step(3.4, false)]);
+        assert_eq!(found.unwrap(), "met the SLOs at 2.80 req/s");
+        assert_eq!(found_rate(&[step(4.0, false), step(2.0, false)]).unwrap(), "missed the SLOs even at 2.00 req/s");
     }
 }

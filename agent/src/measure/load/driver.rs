@@ -158,6 +158,10 @@ impl<T> Search<T> {
         self.rates.next_round()
     }
 
+    pub fn last_step(&self) -> Option<&RateStep> {
+        self.rates.steps.last()
+    }
+
     pub fn record(&mut self, timed: Timed, observed: T) {
         if self.rates.record(&timed.measurements, &timed.outcome.completed()) {
             self.best = Some((timed, observed));

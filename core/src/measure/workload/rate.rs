@@ -31,6 +31,12 @@ pub struct RateStep {
     pub is_saturated: bool,
 }
 
+impl RateStep {
+    pub fn in_brief(&self) -> String {
+        format!("{:.2} {}", self.rate, if self.miss.is_some() { "was too fast" } else { "met the SLOs" })
+    }
+}
+
 pub struct RateSearch {
     workload: Workload,
     slo: Slo,
