@@ -123,6 +123,15 @@ impl Sessions {
         Ok(session.complete(report))
     }
 
+    /// By number and name. A data folder tells them by their logs.
+    pub async fn jobs_under_way(&self, session: &Session) -> Result<Vec<(u32, String)>> {
+        let (Folder { data, store }, id) = match self {
+            Self::Server(_) => return Ok(session.jobs.iter().map(|job| (job.number, job.name.clone())).collect()),
+            Self::Folders(folders) => (folders.get(Some(&session.id)).await?.0, session.id.parse()?),
+        };
+        Ok(store.open_jobs(id).await?.into_iter().filter(|(job, _)| data.log(id, *job, 0).exists()).collect())
+    }
+
     /// From byte `offset` on. It is empty if the job has written none.
     pub async fn log(&self, id: &str, job: u32, process: &Process, offset: usize) -> Result<Vec<u8>> {
         let (Folder { data, store }, id) = match self {

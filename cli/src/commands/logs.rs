@@ -56,7 +56,9 @@ impl Logs {
             tokio::time::sleep(POLL).await;
         }
         match (reader.printing, self.job) {
-            (None, Some(job)) => refuse!("job {job} has no log; `warmlap report {id} --json` lists the jobs"),
+            (None, Some(job)) => refuse!(
+                "job {job} has started no engine, so it has no log; `warmlap report {id} --json` lists the jobs"
+            ),
             (None, None) => refuse!("no engine of this session has printed anything"),
             _ => Ok(()),
         }
@@ -70,7 +72,9 @@ impl Logs {
             reader.revision = Some(session.revision);
         }
         let mut jobs = reader.ended.clone();
-        jobs.extend(session.jobs.iter().map(|job| (job.number, job.name.clone())));
+        jobs.extend(sessions.jobs_under_way(&session).await?);
+        // The first boot of a pair is in neither list while the second runs.
+        self.job.iter().for_each(|&job| _ = jobs.entry(job).or_default());
         let latest = session.job.as_ref().map(|job| job.number).or(jobs.keys().last().copied());
         let first = *reader.first.get_or_insert(latest.unwrap_or(1));
         for (&number, name) in jobs.range(first..=self.job.unwrap_or(u32::MAX)) {
@@ -83,7 +87,7 @@ impl Logs {
             reader.offsets.insert(number, (!has_ended).then_some(offset + bytes.len()));
             if !bytes.is_empty() {
                 if reader.printing.replace(number) != Some(number) {
-                    render::say(format_args!("==> job {number}: {name}"));
+                    render::say(format_args!("==> job {number}{}{name}", if name.is_empty() { "" } else { ": " }));
                 }
                 render::print(&String::from_utf8_lossy(&bytes))?;
             }

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Run, Scratch, WARMLAP, assert_mentions, eventually, signal, stat_field};
+use crate::support::{Run, Scratch, WARMLAP, assert_has, assert_mentions, eventually, signal, stat_field};
 
 /// An engine that ignores SIGTERM, with a child that also has its own session and no environment.
 const STUBBORN: &str = "--fault orphan --fault ignore-term";
@@ -36,6 +36,17 @@ fn the_tree_dies_with_a_killed_agent() {
     await_tree(&scratch);
     tune.signal(Signal::KILL);
     eventually("the tree to die", || scratch.living_engines().is_empty().then_some(()));
+}
+
+#[test]
+fn the_log_of_a_boot_that_hangs_can_be_read_from_another_terminal() {
+    let scratch = Scratch::new();
+    let tune = scratch.tune(json!({"command": scratch.sim("--fault hang-on-boot")})).start();
+    for args in [&["logs", "--data-dir", "data"][..], &["logs", "--data-dir", "data", "--job", "2"]] {
+        eventually("the log", || scratch.warmlap(args).run().stdout.contains("listening").then_some(()));
+    }
+    tune.signal(Signal::INT);
+    assert_has(&tune.wait().stdout, &["the session was cancelled by the user who ran it"]);
 }
 
 #[test]

@@ -131,7 +131,8 @@ pub async fn check(State(app): Shared, DocumentBody(document): DocumentBody) -> 
 }
 
 pub async fn cancel(InSession { app, id, .. }: InSession, token: Bearer) -> Answer<Session> {
-    app.store.cancel(id, &token).await?;
+    let who = if app.options.is_embedded { "the user who ran it" } else { token.owner() };
+    app.store.cancel(id, &token, &format!("the session was cancelled by {who}")).await?;
     wake_and_view(&app, id).await
 }
 

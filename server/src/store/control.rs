@@ -28,9 +28,9 @@ pub(super) async fn cancel(connection: &mut SqliteConnection, id: Uuid, by: &Tok
 }
 
 impl Store {
-    pub(crate) async fn cancel(&self, id: Uuid, by: &Token) -> Result<()> {
+    pub(crate) async fn cancel(&self, id: Uuid, by: &Token, why: &str) -> Result<()> {
         let mut transaction = self.begin().await?;
-        cancel(&mut transaction, id, by, &format!("the session was cancelled by {}", by.owner())).await?;
+        cancel(&mut transaction, id, by, why).await?;
         transaction.commit().await
     }
 

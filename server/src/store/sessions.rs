@@ -46,6 +46,13 @@ impl Store {
         Ok(jobs.find(|it| it.number == job).map(|job| job.deployment.number_of(part, replica, rank)))
     }
 
+    /// The numbers and names of the jobs in blocks that have not ended. Some may not have begun.
+    pub async fn open_jobs(&self, id: Uuid) -> Result<Vec<(u32, String)>> {
+        let session = self.session(id).await?;
+        let jobs = session.iter().flat_map(|session| session.history.open()).flat_map(|attempt| &attempt.block.jobs);
+        Ok(jobs.map(|job| (job.number, job.name.clone())).collect())
+    }
+
     /// The report's JSON: as it was when the session finished, or else as far as the session has come.
     pub async fn report_json(&self, id: Uuid) -> anyhow::Result<Option<String>> {
         if let Some(json) = self.final_report(id, None).await? {
