@@ -65,13 +65,13 @@ fn forecast(forecast: &Forecast) -> String {
         _ if !forecast.fits_sweep => " The sweep would lose its highest levels.",
         _ => "",
     };
-    let Assumed { boot, round } = &forecast.assumed;
+    let (Assumed { boot, round }, time) = (&forecast.assumed, forecast.time);
     let boots = text::count(forecast.boots, "boot") + if parts.is_empty() { "" } else { ": " } + &parts;
     let rounds = or_blank(
         (forecast.rounds_per_boot > 1).then(|| format!(" Each has about {} timed rounds.", forecast.rounds_per_boot)),
     );
     format!(
         "Nothing was timed. This assumes {boot} a boot and {round} a round; give your own with --boot-time and --round-time.\n\
-         At most, the budget buys {boots}.{rounds}{advice}"
+         With {time} to run, the budget buys at most {boots}.{rounds}{advice}"
     )
 }

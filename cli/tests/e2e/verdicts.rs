@@ -101,6 +101,6 @@ fn check_says_what_a_budget_buys() {
     );
     assert_mentions(
         &json!(scratch.warmlap(&["check", "spec.json", "--set", "budget.boots=20"]).run().stdout),
-        "buys 20 boots",
+        "With 16h to run, the budget buys at most 20 boots",
     );
 }

@@ -27,6 +27,8 @@ impl Default for Assumed {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Forecast {
     pub assumed: Assumed,
+    /// The spec's `budget.time`.
+    pub time: Span,
     pub boots: u32,
     /// The budget that ends first.
     pub limited_by: StopReason,
@@ -94,6 +96,7 @@ impl Forecast {
         };
         Self {
             assumed,
+            time: spec.budget.time,
             boots,
             limited_by,
             search_boots,

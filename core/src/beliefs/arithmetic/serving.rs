@@ -80,7 +80,8 @@ impl Predictor {
         let (spec, gpu) = (evidence.spec, evidence.probed.node.and_then(|node| node.gpus.first()));
         ensure!(spec.gpus != Some(0), "no GPU is used");
         let name = gpu.map(|gpu| &gpu.model).or(spec.placement.gpu.as_ref());
-        let mut sheet = sheet_of(name.ok_or("the GPU is not known; name it, as with --set placement.gpu=H100")?)?;
+        let unknown = "the GPU is not known; if the engine uses one, name it, as with --set placement.gpu=H100";
+        let mut sheet = sheet_of(name.ok_or(unknown)?)?;
         sheet.memory =
             gpu.map(|gpu| gpu.memory_mib as f64 * GIB / 1024.0).filter(|&it| it > 0.0).unwrap_or(sheet.memory);
         let sizes = model.and_then(|model| model.shape).and_then(|shape| Some((shape, shape.anatomy?)));
