@@ -18,6 +18,15 @@ fn shows_the_users_own_tokens_without_needing_the_program() {
 }
 
 #[test]
+fn a_change_names_what_warmlap_adds_to_it() {
+    let scratch = Scratch::new();
+    let variants = json!([{"name": "slots", "add": "-np 4"}, {"name": "threads", "add": "-t 2"}]);
+    scratch.spec(json!({"command": "llama-server -m m.gguf -c 1024 -np 1", "variants": variants}));
+    let check = scratch.warmlap(&["check", "spec.json", "--json"]).run().json(0);
+    assert_eq!(["slots", "threads"].map(|name| &variant(&check, name)["change"]), ["-np 4, --ctx-size 4096", "-t 2"]);
+}
+
+#[test]
 fn says_what_the_session_would_aim_for() {
     let objective = "objective={metric: median_e2el_ms, slo: {p99_ttft_ms: 600, output_throughput: 50}}";
     let shown = Scratch::new().warmlap(&["check", "--set", objective, "--", "vllm", "serve", "M"]).run().stdout;

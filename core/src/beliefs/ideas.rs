@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use itertools::chain;
+use itertools::{Itertools, chain};
 
 use super::memory::Memory;
 use super::obstacles;
@@ -13,7 +13,7 @@ use crate::evidence::{Evidence, Trial};
 use crate::history::{Attempt, Purpose};
 use crate::job::{IdeaId, TrialId};
 use crate::launch::failure::{Failure, FailureClass};
-use crate::launch::{Deployment, DeploymentId, Part, Play};
+use crate::launch::{Deployment, DeploymentId, Edit, Part, Play};
 use crate::spec::{BASELINE, Idea, Source, check_total};
 
 /// A name has its first changes up to this length, and counts the rest.
@@ -116,6 +116,18 @@ impl<'a> Ideas<'a> {
         };
         let (id, trial) = (dialect.id(&deployment), TrialId(ideas.iter().map(|idea| idea.id.clone()).collect()));
         Proposal { name: self.name(ideas, &id), trial, id, deployment, problem }
+    }
+
+    /// How their launch differs from the baseline, in a few words, with what [`Self::propose`] adds to it.
+    pub fn change(&self, ideas: &[&Idea]) -> String {
+        let (dialect, baseline) = (self.evidence.dialect(), &self.evidence.spec.baseline);
+        let edits = Vec::from_iter(ideas.iter().flat_map(|idea| idea.edits()));
+        let has_slots = baseline.parts().any(|part| dialect.of(part).engine.slots.is_some());
+        let edited = has_slots.then(|| dialect.edited(edits.iter().copied(), baseline).ok()).flatten();
+        let repairs = edited.into_iter().flat_map(|edited| dialect.context_repairs(&edits, baseline, &edited));
+        let is_alone = baseline.parts().count() == 1;
+        let repairs = repairs.map(|edit| Edit { part: edit.part.filter(|_| !is_alone), ..edit }.summary());
+        chain(ideas.iter().map(|idea| idea.summary()), repairs).join(", ")
     }
 
     fn name(&self, ideas: &[&Idea], id: &DeploymentId) -> String {

@@ -122,7 +122,7 @@ impl Entry {
         Self {
             name: name.clone(),
             source: only.map(|idea| idea.source).or((all.len() > 1).then_some(Source::Combination)),
-            change: all.iter().map(|idea| idea.summary()).collect::<Vec<_>>().join(", "),
+            change: ideas.change(&all),
             launch: evidence.dialect().print(deployment, evidence.secrets()),
             inherited: Environment::new(),
             exact: ExactLaunch::of(deployment, evidence.secrets()),

@@ -71,7 +71,7 @@ impl Preview {
         let previewed = |idea: Option<&Idea>, it: &Proposal| PreviewedLaunch {
             name: it.name.clone(),
             source: idea.map(|idea| idea.source),
-            change: idea.map(|idea| idea.edit.summary()).unwrap_or_default(),
+            change: beliefs.ideas.change(idea.as_slice()),
             launch: evidence.dialect().print(&it.deployment, evidence.secrets()),
             digest: it.id.0.to_string(),
             gpus: count(spec.gpus_for(evidence.dialect(), &it.deployment)),
