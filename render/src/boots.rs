@@ -61,14 +61,26 @@ pub fn variants(report: &Report) -> String {
     format!("{table}{}", and_more(hidden))
 }
 
+/// Why the table's skipped variants got no boot, with a line for each reason.
+pub fn skipped(report: &Report) -> String {
+    let (shown, _) = entries(report, |_| true, if report.kind == Kind::Tune { MOST_TRIALS_SHOWN } else { 0 });
+    let is_listed = |entry: &Entry| report.kind == Kind::Tune || entry.source == Some(Source::Variant);
+    let unbooted = shown.into_iter().filter(|it| it.outcome == Outcome::Skipped && it.job.is_none() && is_listed(it));
+    let reasons = Vec::from_iter(unbooted.filter_map(|entry| Some((&entry.name, entry.reason.as_ref()?))));
+    let line = |reason| {
+        let names = reasons.iter().filter(|(_, own)| *own == reason).map(|(name, _)| name).join(", ");
+        format!("{}: {reason}", style(names).bold())
+    };
+    reasons.iter().map(|&(_, reason)| reason).unique().map(line).join("\n")
+}
+
 /// Why launches were rejected or failed.
 pub fn troubles(report: &Report) -> String {
     let mut lines = Vec::new();
     let is_troubled = |entry: &&Entry| {
         let is_trade_off = safety::other_trade_offs(report).any(|it| it.name == entry.name);
-        let is_passed_over = entry.outcome == Outcome::Skipped && entry.source == Some(Source::Variant);
         !matches!(entry.outcome, Outcome::Measured | Outcome::Running)
-            && (!matches!(entry.outcome, Outcome::Skipped | Outcome::Pending) || entry.job.is_some() || is_passed_over)
+            && (!matches!(entry.outcome, Outcome::Skipped | Outcome::Pending) || entry.job.is_some())
             && !is_trade_off
     };
     let (mut shown, hidden) = entries(report, is_troubled, MOST_TROUBLES_SHOWN);

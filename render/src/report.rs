@@ -79,6 +79,7 @@ fn details(report: &Report) -> Vec<String> {
         report.summary.join("\n"),
         boots::variants(report),
         builds::bisection(report),
+        boots::skipped(report),
         boots::troubles(report),
         findings::explanation(report),
         findings::pareto(report),

@@ -85,6 +85,7 @@ test('without a win, the next step follows from why there is none', async (t) =>
     [{ verdict_reason: 'no_candidate', stop_reason: 'boots_exhausted' }, `warmlap resume ${won.id} --set budget.`],
     [{ verdict_reason: 'stopped', stop_reason: 'cancelled' }, `warmlap resume ${won.id} to continue`],
     [{ verdict_reason: 'no_candidate' }, 'To search further'],
+    [{ verdict_reason: 'no_candidate', slos: [], baseline: { ...won.baseline, outcome: 'slo_rejected' } }, 'The baseline misses an SLO'],
     [{ verdict_reason: 'stopped', stop_reason: 'queue_timeout' }, 'Free a node'],
     [{ verdict: null, status: 'running', stop_reason: null }, 'Wait for the session to finish'],
   ];
@@ -94,6 +95,14 @@ test('without a win, the next step follows from why there is none', async (t) =>
     await showsAll(region(page, NEXT), expected, /^The baseline$/);
     assert.equal(await region(page, NEXT).locator('ins, del').count(), 0);
   }
+});
+
+test('a fleet that could not be sized says why at the top', async (t) => {
+  const page = await openAs(t, 'view');
+  const figures = ['rate_ci95', 'safe_rate_per_replica', 'replicas', 'gpus', 'cost_per_hour', 'cost_per_million_tokens'];
+  const sizing = { ...Object.fromEntries(figures.map((name) => [name, null])), name: 'baseline', boots: 2, rate_per_replica: 0.5, reason: 'its boots disagree' };
+  await showEdited(page, { capacity: { rate: 40, gpu_hour_cost: null, summary: null, notes: [], baseline: sizing, best: sizing } });
+  await shows(region(page, GAIN), 'No size for baseline: its boots disagree');
 });
 
 test('a warning is told once, as text, among the grounds', async (t) => {

@@ -161,6 +161,23 @@ fn an_unmet_slo_says_how_far_each_launch_is_and_is_never_green() {
     for report in [&searched, &unproven] {
         assert_has(&lab.print(report, "junit"), &[r#"failures="1""#, "the SLOs are unmet"]);
     }
+    assert_has(&lab.print(&unproven, "text"), &["quick met every SLO in the search, but fresh boots have not"]);
+
+    let mut noisy = lab.compare("", json!({"objective": objective}));
+    (noisy["verdict"], noisy["verdict_reason"]) = (json!("validated_no_win"), json!("inconclusive"));
+    assert_has(&lab.print(&noisy, "text"), &["Your command misses an SLO", "quick met every SLO on fresh boots, but"]);
+}
+
+#[test]
+fn what_the_budget_left_out_is_named_with_the_cause() {
+    let lab = Lab::start();
+    let variants = [5, 6, 7].map(|ms| json!({"name": format!("ms-{ms}"), "add": format!("--token-ms {ms}")}));
+    let mut report = lab.compare("", json!({"kind": "tune", "variants": variants, "budget": {"boots": 2}}));
+    assert_has(&lab.print(&report, "text"), &["ms-6, ms-7: not tried: boots_exhausted"]);
+
+    let sizing = json!({"name": "baseline", "boots": 2, "is_lower_bound": false, "reason": "its boots disagree"});
+    report["capacity"] = json!({"rate": 40, "notes": [], "baseline": sizing, "best": sizing});
+    lab.assert_says(&report, &["no size for baseline: its boots disagree"]);
 }
 
 #[test]

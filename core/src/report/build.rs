@@ -236,21 +236,29 @@ impl Report {
         self.evidence.pairs.iter().filter(|pair| pair.candidate == entry.name).count()
     }
 
-    /// Whether nothing won, the baseline misses an SLO, and fresh boots show no launch that passes its checks to meet them.
-    pub fn leaves_slo_unmet(&self) -> bool {
+    pub fn baseline_misses_slo(&self) -> bool {
         let is_missed = |value: &SloValue| value.margin_pct.is_none_or(|margin| margin < 0.0);
         // Validation's means outweigh the first boot. Goodput bounds single requests, so its percentiles decide nothing.
-        let baseline_misses = match self.slos.is_empty() || self.metric.is_goodput() {
+        match self.slos.is_empty() || self.metric.is_goodput() {
             true => self.baseline.outcome == Outcome::SloRejected,
             false => self.slos.iter().filter_map(|slo| slo.baseline.as_ref()).any(is_missed),
-        };
-        let meets = |entry: &Entry| {
+        }
+    }
+
+    /// A variant that passes its checks, and that fresh boots show to meet the SLOs.
+    pub fn shown_to_meet_slos(&self) -> Option<&Entry> {
+        self.variants.iter().find(|entry| {
             let results = [Check::Slo, Check::SloMargin, Check::GoodRequests].map(|check| entry.checks.get(&check));
             entry.outcome == Outcome::Measured
                 && self.pairs_of(entry) > 0
                 && results.into_iter().flatten().all(|&result| result == CheckResult::Held)
-        };
+        })
+    }
+
+    /// Whether nothing won, the baseline misses an SLO, and no other launch is shown to meet them.
+    pub fn leaves_slo_unmet(&self) -> bool {
+        let has_won = self.verdict == Some(Verdict::ValidatedWin);
         self.verdict_reason == Some(VerdictReason::SloUnmet)
-            || self.verdict != Some(Verdict::ValidatedWin) && baseline_misses && !self.variants.iter().any(meets)
+            || !has_won && self.baseline_misses_slo() && self.shown_to_meet_slos().is_none()
     }
 }

@@ -12,7 +12,7 @@ use crate::job::IdeaId;
 use crate::launch::engine::Limit;
 use crate::launch::{Edit, Facts, Scope};
 use crate::measure::metrics::Glimpse;
-use crate::spec::{Idea, Source, Spec};
+use crate::spec::{Idea, Source};
 
 /// The ceiling leaves prefill and communication out, so no launch comes much closer.
 const NEAR_THE_ROOFLINE_PCT: f64 = 70.0;
@@ -46,7 +46,7 @@ impl Diagnosis {
         let next = match reached_pct.filter(|&pct| pct >= NEAR_THE_ROOFLINE_PCT && limit == Limit::Decode) {
             Some(pct) => format!("nothing: it is near the roofline, at {pct:.0}% of it"),
             None if reached.is_none() && limit == Limit::Unknown => "the fix for what stopped it".to_owned(),
-            None => relief(beliefs, trial, limit).unwrap_or_else(|| usual_advice(session.spec, limit)),
+            None => relief(beliefs, trial, limit).unwrap_or_else(|| usual_advice(session, limit)),
         };
         Self { limit, evidence, next, course: course.unwrap_or_default() }
     }
@@ -87,13 +87,15 @@ fn relief(beliefs: &Beliefs<'_>, trial: &Trial<'_>, limit: Limit) -> Option<Stri
         .map(|edit| format!("`{}`", edit.summary()))
 }
 
-fn usual_advice(spec: &Spec, limit: Limit) -> String {
+fn usual_advice(evidence: &Evidence<'_>, limit: Limit) -> String {
+    let (spec, is_quantized) = (evidence.spec, evidence.model().is_some_and(|model| model.quantized));
     match limit {
         Limit::KvCache => {
             "a larger KV cache: more memory for it, a quantized cache, or more GPUs for each replica".to_owned()
         }
         Limit::BatchLimit => "a higher batch limit".to_owned(),
         Limit::Prefill => "a larger token budget, prefix caching, or more GPUs for prefill".to_owned(),
+        Limit::Decode if is_quantized => "speculative decoding, or weights with fewer bits".to_owned(),
         Limit::Decode => "quantized weights, or speculative decoding".to_owned(),
         Limit::Load if spec.workload.pace().is_some() => "more load, or fewer GPUs".to_owned(),
         Limit::Load => format!("more load, such as a concurrency of {}", spec.workload.concurrency.saturating_mul(2)),
@@ -132,9 +134,10 @@ impl Diagnoses {
                 let change = match verdict {
                     _ if !evidence.spec.kind.has_verdict() => "No change was judged.",
                     None => "No change has won so far.",
+                    Some(_) if evidence.baseline_misses_slo() => "No change won.",
                     Some(_) => "No change won, so your command stands.",
                 };
-                [change.to_owned(), format!("For that command, {next}")]
+                [change.to_owned(), format!("For your command, {next}")]
             }
         };
         vec![self.baseline.in_words("The baseline", "was") + ".", change, now]

@@ -52,7 +52,7 @@ pub fn collect(beliefs: &Beliefs<'_>, candidate: Option<Candidate<'_>>, roofline
         warnings.extend(about_accuracy(evidence, baseline, candidate));
         warnings.extend(about_hardware(evidence, baseline));
         let missed = baseline.assessment.reason.as_ref().filter(|_| evidence.baseline_misses_slo());
-        warnings.extend(missed.map(|reason| format!("the baseline misses an SLO: {reason}")));
+        warnings.extend(missed.map(|reason| format!("the baseline missed an SLO on its first boot: {reason}")));
         if let Some(win) =
             evidence.standing_win().filter(|win| win.ending == Some(Ok(WonOn::Slo)) && win.has_sized_gain())
         {

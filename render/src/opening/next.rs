@@ -63,17 +63,21 @@ fn after_win(report: &Report) -> Vec<Step> {
         run(advice, format!("warmlap export {id} --out winner"))
     } else {
         let inherited = report.baseline.inherited.keys().join(", ");
+        let inherited = (!inherited.is_empty()).then(|| {
+            Advice(format!(
+                "It was measured with {inherited} set in the environment. Keep that as it is where you run it."
+            ))
+        });
         let conditions = chain!(
             ["Run this".to_owned()],
             best.image.as_ref().map(|image| format!("in the image {image}")),
             best.instances.map(|instances| format!("{instances} times, each on its own GPUs and port")),
-            (!inherited.is_empty()).then(|| format!("with {inherited} set as in the shell that it was measured from")),
             best.command.contains(":?}\"").then(|| "with your keys in the variables that it names".to_owned()),
         );
         let hidden =
             format!("`{MASK}` hides a value that could be a key. `warmlap export {id}` has the whole command.");
         let hidden = best.command.contains(MASK).then_some(Advice(hidden));
-        chain(run(conditions.collect_vec().join(", "), best.command.clone()), hidden).collect()
+        chain!(run(conditions.collect_vec().join(", "), best.command.clone()), inherited, hidden).collect()
     };
     if let Some(patch) = report.patch.as_ref().filter(|patch| !patch.is_empty()) {
         let export = format!("warmlap export {id} --format patch");
@@ -126,9 +130,11 @@ fn after_failure(report: &Report, stop: StopReason) -> Vec<Step> {
 }
 
 fn without_a_win(report: &Report) -> Vec<Step> {
-    let misses_slo = report.baseline.outcome == Outcome::SloRejected;
-    let stand =
-        if misses_slo { "Your command misses an SLO, and no better one is proved." } else { "Keep your command." };
+    let stand = if report.baseline_misses_slo() {
+        with_an_slo_missed(report)
+    } else {
+        vec![Advice("Keep your command.".into())]
+    };
     let trade_off = report.trade_offs.iter().find(|it| safety::is_the_verdicts(report, it));
     let next = &report.diagnosis.best.next;
     let was_cut_short = report.stop_reason.is_some_and(StopReason::is_resumable);
@@ -150,14 +156,27 @@ fn without_a_win(report: &Report) -> Vec<Step> {
         (_, Some(NoCandidate), _) if !next.is_empty() => vec![Advice(format!("The next thing to try is {next}."))],
         _ => Vec::new(),
     };
-    let meeting = report.variants.iter().filter(|entry| misses_slo && entry.outcome == Outcome::Measured);
-    let gain = |entry: &Entry| entry.search_gain_pct.unwrap_or_default();
-    let unproved = meeting.max_by(|a, b| gain(a).total_cmp(&gain(b))).map(|Entry { name, launch, .. }| {
-        run(format!("In the search, {name} met every SLO, which is not validated"), launch.listing())
-    });
     let held_back = safety::other_trade_offs(report).next();
     let held_back = held_back.map(|_| Advice("Or accept a trade-off that the report's details list.".to_owned()));
-    chain!([Advice(stand.to_owned())], unproved.into_iter().flatten(), held_back, further).collect()
+    chain!(stand, held_back, further).collect()
+}
+
+/// The baseline is then no answer, so the variant that came nearest is worth knowing.
+fn with_an_slo_missed(report: &Report) -> Vec<Step> {
+    let gain = |entry: &Entry| entry.search_gain_pct.unwrap_or_default();
+    let meeting = report.variants.iter().filter(|entry| entry.outcome == Outcome::Measured);
+    let nearest = match (report.shown_to_meet_slos(), meeting.max_by(|a, b| gain(a).total_cmp(&gain(b)))) {
+        (Some(Entry { name, launch, .. }), _) => run(
+            format!("{name} met every SLO on fresh boots, but they were too few or too noisy to call it a win"),
+            launch.listing(),
+        ),
+        (None, Some(Entry { name, launch, .. })) => run(
+            format!("{name} met every SLO in the search, but fresh boots have not confirmed that"),
+            launch.listing(),
+        ),
+        (None, None) => Vec::new(),
+    };
+    chain([Advice("Your command misses an SLO, and no better one is proved.".to_owned())], nearest).collect()
 }
 
 fn after_watch(report: &Report, WatchedBuild { build, result, against, is_in_doubt, .. }: &WatchedBuild) -> Vec<Step> {

@@ -69,6 +69,14 @@ const ADVICE = new Map([
 ]);
 
 /**
+ * Validation's means outweigh the first boot. Goodput bounds single requests, so its percentiles decide nothing.
+ * @param {Report} report
+ */
+const baselineMissesSlo = ({ slos = [], metric, baseline }) => (slos.length && !metric.includes('goodput')
+  ? slos.some((slo) => slo.baseline && (slo.baseline.margin_pct ?? -1) < 0)
+  : baseline.outcome === 'slo_rejected');
+
+/**
  * @param {Report} report
  * @returns {Step}
  */
@@ -78,7 +86,7 @@ function afterNoWin(report) {
   if (!seeksVerdict(report)) return ['Read the measurements below.', resumeAdvice(report) || 'To look for a faster command, give this one to `warmlap tune`.'];
   const tradeOff = Boolean(tradeOffs?.length) && 'A faster variant was held back. Trade-offs, below, shows what it costs and how to accept it.';
   const advice = (report.verdict !== 'flagged' && resumeAdvice(report)) || ADVICE.get(reason ?? '');
-  return ['Keep the baseline.', [tradeOff, advice].filter(Boolean).join(' ')];
+  return [baselineMissesSlo(report) ? 'The baseline misses an SLO, and no better launch is proved.' : 'Keep the baseline.', [tradeOff, advice].filter(Boolean).join(' ')];
 }
 
 /**
