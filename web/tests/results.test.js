@@ -83,7 +83,7 @@ test('without a win, the next step follows from why there is none', async (t) =>
   const cases = [
     [{ verdict_reason: 'no_budget', stop_reason: 'time_exhausted', resume_with: 'budget.time=4h' }, `warmlap resume ${won.id} --set budget.time=4h`],
     [{ verdict_reason: 'no_candidate', stop_reason: 'boots_exhausted' }, `warmlap resume ${won.id} --set budget.`],
-    [{ verdict_reason: 'stopped', stop_reason: 'cancelled' }, `warmlap resume ${won.id} to continue`],
+    [{ verdict_reason: 'stopped', stop_reason: 'cancelled' }, `To continue, run warmlap resume ${won.id}`],
     [{ verdict_reason: 'no_candidate' }, 'To search further'],
     [{ verdict_reason: 'no_candidate', slos: [], baseline: { ...won.baseline, outcome: 'slo_rejected' } }, 'The baseline misses an SLO'],
     [{ verdict_reason: 'stopped', stop_reason: 'queue_timeout' }, 'Free a node'],
@@ -103,6 +103,13 @@ test('a fleet that could not be sized says why at the top', async (t) => {
   const sizing = { ...Object.fromEntries(figures.map((name) => [name, null])), name: 'baseline', boots: 2, rate_per_replica: 0.5, reason: 'its boots disagree' };
   await showEdited(page, { capacity: { rate: 40, gpu_hour_cost: null, summary: null, notes: [], baseline: sizing, best: sizing } });
   await shows(region(page, GAIN), 'No size for baseline: its boots disagree');
+});
+
+test('a search with no change to explain has no panel for that', async (t) => {
+  const page = await openAs(t, 'view');
+  await showEdited(page, { explanation: { changes: [], left_out: [], failing_regions: [] } });
+  await region(page, 'Pareto front').waitFor();
+  assert.equal(await region(page, 'What each change adds').count(), 0);
 });
 
 test('a warning is told once, as text, among the grounds', async (t) => {

@@ -20,7 +20,7 @@ const [LANE, NAME] = [30, 20];
 const STAGES = [
   { label: 'Build', shape: 'thin', look: 'build', height: 5 },
   { label: 'Boot', shape: 'thin', look: 'boot', height: 8 },
-  { label: 'Warm-up', shape: 'medium', look: 'warmup', height: 13 },
+  { label: 'Untimed round', shape: 'medium', look: 'warmup', height: 13 },
   { label: 'Accuracy check', shape: 'medium', look: 'eval', height: 17 },
   { label: 'Timed round', shape: 'block', look: 'timed', height: 22 },
   { label: 'Other', shape: 'thin', look: 'other', height: 3 },

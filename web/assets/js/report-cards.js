@@ -69,8 +69,9 @@ export function contributionsCard({ explanation: { changes, left_out: leftOut, f
     look: (isKept ? 'trial' : 'baseline') + (measured ? '' : ' hollow'),
   });
   const rows = [...changes.map((effect) => row(effect, true)), ...leftOut.map((effect) => row(effect, false))];
+  if (!rows.length && !failing.length) return null;
   return card('What each change adds', 'The search’s estimate of each change, with the other changes in place. These may not add up to the validated gain.',
-    rows.length ? forest(rows) : empty('There is no candidate to explain.'),
+    rows.length > 0 && forest(rows),
     failing.length > 0 && h('p', { class: 'muted' }, 'Launches failed or were rejected with ', failing.map((region, at) => [at > 0 && ', ', h('code', {}, region)])));
 }
 

@@ -103,7 +103,7 @@ const limitCards = (report, jobLink) => [!judgesBuilds(report) && summaryCard(re
  * @param {JobLink} jobLink
  */
 const searchCards = (report, jobLink) => isMeasured(report) && [
-  chartCard('Progress', 'Each mark is one boot. A variant inside the grey band may differ only by noise.', (width) => drawProgress(report, jobLink, width)),
+  chartCard('Progress', `Each mark is one boot.${report.kind === 'tune' ? ' A variant inside the grey band may differ only by noise.' : ''}`, (width) => drawProgress(report, jobLink, width)),
   report.kind === 'tune' && beside('search-row', contributionsCard(report),
     chartCard('Pareto front', 'The front is the launches that no other beats in both throughput and latency. Up and left is better.', (width) => drawPareto(report, jobLink, width))),
 ];

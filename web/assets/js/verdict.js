@@ -86,7 +86,9 @@ export function verdictSummary(report) {
 }
 
 /** @param {Capacity} capacity */
-const fleetSize = ({ summary, best: { name, reason } }) => (summary ? h('strong', {}, summary) : reason && `No size for ${name}: ${reason}`);
+const fleetSize = ({ summary, rate, best: { name, reason } }) => (summary
+  ? [h('strong', {}, summary), rate !== null && `, for ${rate} requests a second`]
+  : reason && `No size for ${name}: ${reason}`);
 
 /**
  * @param {Report} report
@@ -102,7 +104,7 @@ export function gainAnswer(report, hasLinks) {
     tone: verdictTerm(report)[0],
     answer: [
       verdictSummary(report),
-      facts([[label, changed && h('code', {}, changeParts(changed.change || changed.name))], ['Fleet size', capacity && fleetSize(capacity)]]),
+      facts([[label, changed && h('code', {}, changeParts(changed.change || changed.name))], ['Capacity', capacity && fleetSize(capacity)]]),
     ],
   };
 }

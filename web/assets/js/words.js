@@ -86,7 +86,7 @@ export const agentState = vocabulary({
   away: ['warn', 'Away'],
 });
 
-const stage = vocabulary({ waiting_for_gpus: ['wait', 'Waiting for GPUs'], warmup: ['busy', 'Warm-up'], eval: ['busy', 'Accuracy check'], timed: ['busy', 'Timed round'] });
+const stage = vocabulary({ waiting_for_gpus: ['wait', 'Waiting for GPUs'], warmup: ['busy', 'Untimed round'], eval: ['busy', 'Accuracy check'], timed: ['busy', 'Timed round'] });
 
 /** @param {string} word */
 export const stageName = (word) => stage(word)[1];
