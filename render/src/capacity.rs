@@ -2,18 +2,19 @@
 
 use itertools::{Itertools, chain};
 use warmlap_core::base::text::count;
+use warmlap_core::base::units::money;
 use warmlap_core::history::Verdict;
-use warmlap_core::measure::metrics::money;
 use warmlap_core::report::{Report, Sizing};
 
 use super::words::or_blank;
 
-/// Such as "16 GPUs → 10; $0.84 → $0.52 a million tokens, for 40 requests a second", or why there is no size.
-pub fn headline(report: &Report) -> Option<String> {
-    let capacity = report.capacity.as_ref()?;
+/// Such as "16 GPUs → 10; $0.84 → $0.52 a million tokens, for 40 requests a second", and why a launch has no size.
+pub fn headline(report: &Report) -> Vec<String> {
+    let Some(capacity) = &report.capacity else { return Vec::new() };
     let demand = or_blank(capacity.rate.map(|rate| format!(", for {rate} requests a second")));
-    let no_size = || Some(format!("no size for {}: {}", capacity.best.name, capacity.best.reason.as_ref()?));
-    capacity.summary.clone().map(|summary| summary + &demand).or_else(no_size)
+    let no_size = |it: &Sizing| Some(format!("no size for {}: {}", it.name, it.reason.as_ref()?));
+    let unsized_arms = [&capacity.baseline, &capacity.best].into_iter().filter_map(no_size).dedup();
+    chain(capacity.summary.clone().map(|summary| summary + &demand), unsized_arms).collect()
 }
 
 /// Each launch's figures, and what to know about them.

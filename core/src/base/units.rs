@@ -1,4 +1,4 @@
-//! Durations and counts as people write them.
+//! Durations, counts and prices as people write them.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -80,6 +80,12 @@ pub fn clock(seconds: f64) -> String {
         60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
         _ => format!("{}h {:02}m", whole / 3600, whole % 3600 / 60),
     }
+}
+
+/// With at least two digits that count.
+pub fn money(dollars: f64) -> String {
+    let decimals = if dollars > 0.0 { (1.0 - dollars.log10().floor()).clamp(2.0, 8.0) as usize } else { 2 };
+    format!("${dollars:.decimals$}")
 }
 
 /// A positive count such as `8192` or `8k`. As in benchmark names ("8k/1k"), `k` is 1,024.

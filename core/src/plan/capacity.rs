@@ -4,13 +4,14 @@ use itertools::Itertools;
 
 use super::allowance::timings;
 use super::blocks::Blocks;
-use super::cost::{Cost, SIZING_BOOTS};
+use super::cost::Cost;
 use super::sweep::TIME_SHARE;
 use crate::base::digest::derive_seed;
 use crate::beliefs::Proposal;
 use crate::evidence::Trial;
 use crate::history::{Block, Purpose};
 use crate::job::{Mode, Procedure};
+use crate::spec::CapacityGoal;
 
 /// One more boot of each that has too few, while the budget lasts.
 pub fn next(blocks: &Blocks<'_>) -> Option<Block> {
@@ -33,14 +34,14 @@ pub fn next(blocks: &Blocks<'_>) -> Option<Block> {
             let wanted = search(arm, requests);
             evidence.found_rates(arm.id).iter().filter(|it| it.is_like(&wanted)).count()
         };
-        evidence.baseline.iter().chain(winner).filter(|arm| has(arm) < SIZING_BOOTS).collect_vec()
+        evidence.baseline.iter().chain(winner).filter(|arm| has(arm) < CapacityGoal::BOOTS).collect_vec()
     };
     let (requests, mut arms) = lengths.find_map(|requests| {
         let arms = lacking(requests);
         let cost = arms.iter().fold(Cost::default(), |cost, arm| cost + timings(evidence, arm).sizing(spec, requests));
         allowance.ledger.afford(cost).is_ok().then_some((requests, arms))
     })?;
-    if arms.is_empty() || done >= SIZING_BOOTS {
+    if arms.is_empty() || done >= CapacityGoal::BOOTS {
         return None;
     }
     // So that drift favours neither.

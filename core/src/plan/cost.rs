@@ -13,9 +13,6 @@ const TIME_MARGIN: f64 = 1.1;
 /// Without them no launch can win, so a tight budget must not take all their time.
 pub const LEAST_SECONDS_FOR_ERRANDS: f64 = 20.0;
 
-/// For each launch that a fleet is sized for.
-pub const SIZING_BOOTS: usize = 3;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     pub boots: f64,
@@ -102,8 +99,9 @@ impl Timings {
         let shortest =
             if spec.workload.seeks_its_rate() { spec.workload.requests } else { spec.workload.requests.min(ample) };
         let mut longer = [ample, ample / 2, ample / 4].into_iter().filter(|&requests| requests > shortest);
-        let fits =
-            |&it: &u32| whole.afford(Cost { boots: 0.0, ..self.sizing(spec, it) * (6 * SIZING_BOOTS) as f64 }).is_ok();
+        let fits = |&it: &u32| {
+            whole.afford(Cost { boots: 0.0, ..self.sizing(spec, it) * (6 * CapacityGoal::BOOTS) as f64 }).is_ok()
+        };
         Some(goal.requests.or_else(|| longer.find(fits)).unwrap_or(shortest))
     }
 }
@@ -186,7 +184,7 @@ pub fn sizing_reserve(spec: &Spec, baseline: Timings, candidate: Timings) -> Cos
     let whole = Ledger { budget: &spec.budget, spent: Cost::default() };
     let essential = baseline.trial(spec) * 2.0 + baseline.pair_with(candidate, spec) * 3.0;
     let times = whole.room_for(both * 3.0, Cost::default()).max(1).min(whole.room_for(both, essential));
-    both * times.min(SIZING_BOOTS) as f64
+    both * times.min(CapacityGoal::BOOTS) as f64
 }
 
 /// What the search must leave for validation, and for the sweep.

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::stats::{mean, student};
 use crate::base::text::count;
+use crate::base::units::money;
 use crate::beliefs::obstacles;
 use crate::evidence::{Evidence, FoundRate, Trial};
-use crate::measure::metrics::{Measurements, money};
+use crate::measure::metrics::Measurements;
 use crate::measure::workload::Pace;
 use crate::spec::CapacityGoal;
 
@@ -161,8 +162,9 @@ impl Sizing {
             ..bare
         };
         if let Some(span) = measured.span_over(USELESS_FACTOR) {
-            let boots = count(measured.boots, "boot");
-            return Self { reason: Some(format!("after {boots}, {span}; {FOR_A_CLOSER_RATE}")), ..measured };
+            let fix = if measured.boots < CapacityGoal::BOOTS { "it needs more boots" } else { FOR_A_CLOSER_RATE };
+            let reason = format!("after {}, {span}; {fix}", count(measured.boots, "boot"));
+            return Self { reason: Some(reason), ..measured };
         }
         let margin =
             student(freedom, 0.05).map_or(MARGIN_WITHOUT_A_SPREAD, |t| t * spread * (1.0 + 1.0 / boots).sqrt());
@@ -242,16 +244,20 @@ impl Capacity {
 fn summary(baseline: &Sizing, winner: Option<&Sizing>) -> Option<String> {
     let size = match (baseline.size(), winner.map(Sizing::size)) {
         (Some((before, unit)), Some(Some((after, _)))) => Some(format!("{before} {unit} → {after}")),
-        (Some((number, unit)), None) => Some(format!("{number} {unit}")),
-        (Some((number, unit)), Some(None)) => Some(format!("{number} {unit} for the baseline")),
-        (None, Some(Some((number, unit)))) => Some(format!("{number} {unit} for the winner")),
+        (Some((number, unit)), _) | (None, Some(Some((number, unit)))) => Some(format!("{number} {unit}")),
         (None, _) => None,
+    };
+    let whose = match (&baseline.reason, winner.map(|it| &it.reason)) {
+        (None, Some(Some(_))) => " for the baseline",
+        (Some(_), Some(None)) => " for the winner",
+        _ => "",
     };
     let costs = chain([baseline], winner).filter_map(|it| it.cost_per_million_tokens).map(money).join(" → ");
     let cost = (!costs.is_empty()).then(|| format!("{costs} a million tokens"));
-    let hedge = if chain([baseline], winner).any(|it| it.roughness().is_some()) { "roughly " } else { "" };
+    let is_rough = |it: &Sizing| it.roughness().is_some() || it.boots > 0 && it.rate_ci95.is_none();
+    let hedge = if chain([baseline], winner).any(is_rough) { "roughly " } else { "" };
     let figures = chain(size, cost).join("; ");
-    (!figures.is_empty()).then(|| format!("{hedge}{figures}"))
+    (!figures.is_empty()).then(|| format!("{hedge}{figures}{whose}"))
 }
 
 fn notes(evidence: &Evidence<'_>, baseline: &Arm<'_>, winner: Option<&Arm<'_>>, shown: &[&Sizing]) -> Vec<String> {

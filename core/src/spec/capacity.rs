@@ -20,6 +20,9 @@ impl CapacityGoal {
     /// A round starts with an empty queue, so a shorter one passes at a rate that could not be kept up.
     pub const AMPLE_REQUESTS: u32 = 2000;
 
+    /// For each launch that a fleet is sized for.
+    pub const BOOTS: usize = 3;
+
     pub(super) fn check(&self, slo: &Slo) -> Result<(), Problem> {
         let amounts =
             [("rate", self.rate), ("gpu_hour_cost", self.gpu_hour_cost), ("requests", self.requests.map(f64::from))];

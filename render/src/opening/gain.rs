@@ -24,7 +24,7 @@ pub fn rows(report: &Report) -> Vec<Row> {
         ("Verdict", verdict),
         measured(report),
         (if report.verdict == Some(Verdict::ValidatedWin) { "Change" } else { "Candidate" }, change),
-        ("Capacity", Vec::from_iter(capacity::headline(report))),
+        ("Capacity", capacity::headline(report)),
     ]
 }
 

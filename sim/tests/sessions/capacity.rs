@@ -89,6 +89,7 @@ fn a_winner_that_speculates_saves_no_gpus_by_ending_its_replies_early() {
     assert!(whole.baseline == shorter.baseline && whole.baseline.rate_per_replica == stunted.baseline.rate_per_replica);
     assert!((shorter.best.rate_per_replica.unwrap() / whole.best.rate_per_replica.unwrap() - 0.875).abs() < 1e-9);
     assert!(shorter.notes.iter().any(|note| note.contains("so its rate was cut")));
+    assert!(stunted.summary.unwrap().ends_with("a million tokens for the baseline"));
     assert!(stunted.best.gpus.is_none() && stunted.best.reason.unwrap().contains("50% shorter than the baseline's"));
 }
 
@@ -116,6 +117,10 @@ fn a_tight_budget_keeps_room_for_one_boot_of_each_and_says_so() {
     let capacity = report.capacity.unwrap();
     assert_eq!(report.verdict, Some(Verdict::ValidatedWin));
     assert!(capacity.best.gpus < capacity.baseline.gpus && capacity.best.gpus.is_some(), "{capacity:?}");
+
+    let report = run(&[SLO, "capacity.rate=40", "workload={concurrency: 8, requests: 100}", "budget.boots=8"]);
+    let capacity = report.capacity.unwrap();
+    assert!(capacity.best.boots == 1 && capacity.summary.as_ref().unwrap().starts_with("roughly "), "{capacity:?}");
 }
 
 #[test]

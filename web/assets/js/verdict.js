@@ -86,9 +86,11 @@ export function verdictSummary(report) {
 }
 
 /** @param {Capacity} capacity */
-const fleetSize = ({ summary, rate, best: { name, reason } }) => (summary
-  ? [h('strong', {}, summary), rate !== null && `, for ${rate} requests a second`]
-  : reason && `No size for ${name}: ${reason}`);
+function fleetSize({ summary, rate, baseline, best }) {
+  const gaps = new Set([baseline, best].flatMap(({ name, reason }) => (reason ? `No size for ${name}: ${reason}` : [])));
+  const size = summary && h('div', {}, h('strong', {}, summary), rate !== null && `, for ${rate} requests a second`);
+  return (size || gaps.size > 0) && [size, [...gaps].map((gap) => h('div', {}, gap))];
+}
 
 /**
  * @param {Report} report

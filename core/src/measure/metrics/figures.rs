@@ -12,6 +12,7 @@ use super::measurements::{Measurements, Turn};
 use super::signals::Signals;
 use crate::base::stats::mean;
 use crate::base::text;
+use crate::base::units::money;
 use crate::launch::number;
 use crate::measure::workload::Workload;
 
@@ -300,12 +301,6 @@ impl Metric {
         let decimals = [1000.0, 10.0].iter().filter(|&&limit| value < limit).count();
         format!("{value:.decimals$} {unit}")
     }
-}
-
-/// With at least two digits that count.
-pub fn money(dollars: f64) -> String {
-    let decimals = if dollars > 0.0 { (1.0 - dollars.log10().floor()).clamp(2.0, 8.0) as usize } else { 2 };
-    format!("${dollars:.decimals$}")
 }
 
 impl Default for Metric {

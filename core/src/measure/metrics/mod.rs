@@ -6,7 +6,7 @@ mod measurements;
 mod signals;
 mod slo;
 
-pub use figures::{Metric, Metrics, money};
+pub use figures::{Metric, Metrics};
 pub use measurements::{Latency, Measurements, ONE_MOMENT, Timing, Turn};
 pub use signals::{Glimpse, Scrape, Signals};
 pub use slo::Slo;
