@@ -69,9 +69,15 @@ impl<'a> Allowance<'a> {
         let mut reserve = validation + sweep + sizing;
         // A false alarm at the target has had its pairs, and the search goes on while three more fit.
         let had_false_alarm = spec.objective.target.is_some() && !evidence.validations.is_empty();
-        if had_false_alarm && ledger.afford(reserve + trial).is_err() {
-            let pair = baseline.pair_with(best.unwrap_or(baseline), spec);
+        let pair = baseline.pair_with(best.unwrap_or(baseline), spec);
+        let leaves_a_trial = |reserve: &Cost| ledger.afford(*reserve + trial).is_ok();
+        if had_false_alarm && !leaves_a_trial(&reserve) {
             reserve = pair * spec.validation.replicas.0.unwrap_or(3) as f64;
+        }
+        // A first boot that ran long, as one that downloads does, must not end the session with nothing tried.
+        if evidence.variants.is_empty() && history.open().next().is_none() && !leaves_a_trial(&reserve) {
+            let smaller = [validation, pair * spec.validation.replicas.fewest() as f64];
+            reserve = smaller.into_iter().find(leaves_a_trial).unwrap_or(reserve);
         }
         Self { evidence, ledger, baseline, trial, reserve, sizing, has_contender: best.is_some() }
     }

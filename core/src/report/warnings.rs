@@ -1,6 +1,7 @@
 //! What the reader should know before trusting a report.
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 
 use super::entry::Entry;
 use crate::base::text;
@@ -22,6 +23,9 @@ const PARITY_ALONE: &str = "accuracy was checked only by parity, which catches a
 
 /// A launch that is slowed for longer than this may be measuring the cooling.
 const MOST_THROTTLED_SHARE: f64 = 0.2;
+
+/// Boots of one launch usually differ by a few percent. With a factor like this, only a huge gain can be seen.
+const WIDEST_QUIET_FACTOR: f64 = 1.5;
 
 /// With its entry, which has the figures of its validation.
 type Candidate<'a> = (&'a Trial<'a>, &'a Entry);
@@ -61,7 +65,7 @@ pub fn collect(beliefs: &Beliefs<'_>, candidate: Option<Candidate<'_>>, roofline
             warnings
                 .insert(format!("{name} {speed}, and wins because it meets the SLOs where the baseline's {missed}"));
         }
-        warnings.extend(traded_start(evidence).into_iter().chain(failure_in_sweep(evidence)));
+        warnings.extend(traded_start(evidence).into_iter().chain(failure_in_sweep(evidence)).chain(scatter(evidence)));
         warnings.extend(about_replies(evidence).into_iter().flatten().flatten());
         let disturbed = evidence.validations.iter().flat_map(|validation| &validation.disturbed_pairs);
         warnings.extend(disturbed.map(|why| format!("a validation pair was discarded, because {why}")));
@@ -138,6 +142,18 @@ fn traded_start(evidence: &Evidence<'_>) -> Option<String> {
             metric.name()
         )
     })
+}
+
+/// A win has stood up to the noise, so only a session without one needs this.
+fn scatter(evidence: &Evidence<'_>) -> Option<String> {
+    let validation = evidence.decisive().filter(|_| evidence.standing_win().is_none())?;
+    let scores = validation.pairs.iter().filter_map(|pair| pair.baseline.score);
+    let (low, high) = scores.minmax().into_option().filter(|(low, high)| *high > WIDEST_QUIET_FACTOR * low)?;
+    let [low, high] = [low, high].map(|score| evidence.spec.objective.metric.show(score));
+    Some(format!(
+        "the baseline's own boots gave from {low} to {high}, which hides any smaller change; use a quieter node, or \
+         more requests in a round"
+    ))
 }
 
 fn failure_in_sweep(evidence: &Evidence<'_>) -> Option<String> {

@@ -202,6 +202,29 @@ fn a_trial_is_priced_without_the_baselines_second_pass_of_parity() {
 }
 
 #[test]
+fn a_long_first_boot_takes_from_the_reserve_and_not_from_the_first_trial() {
+    let report = session("a", &["budget.time=280m", "sweep=false"]).run(|scene| {
+        let parity_seconds = Some(if scene.has("a") { 600.0 } else { 1500.0 });
+        Boot::Serves(Serving { parity_seconds, ..Serving::at(speed(scene, &[("a", 2.0)])) })
+    });
+    assert_eq!(report.verdict, Some(Verdict::ValidatedWin), "{:?}", report.stop_detail);
+}
+
+#[test]
+fn boots_of_one_launch_that_differ_widely_are_told_of() {
+    let warnings = |scatter: f64| {
+        let mut boots = 0;
+        let report = session("a", &["kind=compare", "validation.replicas=3"]).run(|scene| {
+            boots += u32::from(!scene.has("a"));
+            Boot::serves(if scene.has("a") { 1000.0 } else { 1000.0 * scatter.powi(boots as i32 - 2) })
+        });
+        report.warnings.join("\n")
+    };
+    assert!(warnings(2.0).contains("the baseline's own boots gave from 500.0 tok/s to 2000 tok/s"));
+    assert!(!warnings(1.05).contains("own boots"));
+}
+
+#[test]
 fn no_boots_are_kept_for_a_sweep_that_cannot_happen() {
     let report = session("a b c d", &["budget.boots=5"]).run(world(&[]));
     assert_eq!(booted(&report, Phase::Explore), ["a", "b", "c", "d"]);
