@@ -20,7 +20,7 @@ pub fn progress(recorder: &mut Recorder, stage: Stage, workload: &Workload) -> O
 }
 
 fn progress_after(step: Option<&RateStep>, recorder: &mut Recorder, stage: Stage, workload: &Workload) -> OnProgress {
-    let before = step.map(|step| format!(", since {}", step.in_brief())).unwrap_or_default();
+    let before = step.map(|step| format!(", after {}", step.in_brief())).unwrap_or_default();
     let say = recorder.enter(stage);
     let load = match workload.pace() {
         Some(Pace::PerSecond(rate)) => format!("at {rate:.2} a second"),

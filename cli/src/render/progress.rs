@@ -1,6 +1,7 @@
 //! A session as it runs: one line per finished job, and on a terminal a live status below them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -19,17 +20,14 @@ use warmlap_render::{activity, budget_left, estimate, or_blank};
 use super::output::{harmless, say, warn};
 
 /// Where there is no live status, as in a CI log, a longer silence looks like a hang.
-const LONGEST_SILENT_SECONDS: f64 = 60.0;
-
-/// Those that have been broken: by job, stage and how many there were in that stage.
-type Silences = BTreeSet<(u32, Stage, u32)>;
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 pub struct Progress {
     bar: ProgressBar,
     /// The lines that are already on the screen.
     said: HashSet<String>,
     jobs_shown: HashSet<u32>,
-    silences: Silences,
+    silent_since: Instant,
     best: String,
 }
 
@@ -41,7 +39,7 @@ impl Progress {
         let layout = ProgressStyle::with_template("\n{spinner} {wide_msg}\n  {prefix:.dim}");
         let bar = ProgressBar::new_spinner().with_style(layout.expect("the template is valid"));
         let said = session.summary.warnings.iter().cloned().collect();
-        Self { bar, said, jobs_shown: HashSet::new(), silences: Silences::new(), best: "none yet".to_owned() }
+        Self { bar, said, jobs_shown: HashSet::new(), silent_since: Instant::now(), best: "none yet".to_owned() }
     }
 
     pub fn note(&self, line: &str) {
@@ -71,8 +69,9 @@ impl Progress {
         if let Some(reason) = session.waiting_reason.as_ref().filter(|_| age > 1.0) {
             self.wait(reason);
         }
-        let signs_of_life = session.jobs.iter().filter(|_| self.bar.is_hidden());
-        signs_of_life.filter_map(|job| sign_of_life(job, &mut self.silences)).for_each(say);
+        if self.bar.is_hidden() {
+            signs_of_life(&session.jobs, &mut self.silent_since, Instant::now()).into_iter().for_each(say);
+        }
         let phase = or_blank(session.summary.phase.map(|phase| format!("{} ", style(phase).cyan().for_stderr())));
         self.bar.set_message(harmless(&format!("{phase}{}", activity(session))));
         self.bar.set_prefix(format!("{}; best so far: {}", budget_left(session), self.best));
@@ -84,6 +83,7 @@ impl Progress {
         }
         for job in report.evidence.jobs.iter().filter(|job| self.jobs_shown.insert(job.number)) {
             self.bar.suspend(|| say(job_line(report, job)));
+            self.silent_since = Instant::now();
         }
         let unbooted = report.variants.iter().filter(|entry| entry.job.or(entry.failed_job).is_none());
         for entry in unbooted.filter(|entry| entry.outcome == Outcome::Failed) {
@@ -114,18 +114,23 @@ impl Drop for Progress {
     }
 }
 
-fn sign_of_life(job: &RunningJob, broken: &mut Silences) -> Option<String> {
-    let RunningJob { number, stage, stage_seconds, detail, .. } = job;
-    let silences = (stage_seconds / LONGEST_SILENT_SECONDS) as u32;
-    let detail = if detail.is_empty() { String::new() } else { format!(": {}", shorten(detail, 100)) };
-    (silences > 0 && broken.insert((*number, *stage, silences)))
-        .then(|| format!("     job {number} is still in {}{detail}", stage.in_words()))
+/// How far each job is, if nothing has been said for too long.
+fn signs_of_life(jobs: &[RunningJob], silent_since: &mut Instant, now: Instant) -> Vec<String> {
+    if jobs.is_empty() || now - *silent_since < LONGEST_SILENCE {
+        return Vec::new();
+    }
+    *silent_since = now;
+    let line = |RunningJob { number, stage, detail, .. }: &RunningJob| {
+        let detail = if detail.is_empty() { String::new() } else { format!(": {}", shorten(detail, 100)) };
+        format!("     job {number} is in {}{detail}", stage.in_words())
+    };
+    jobs.iter().map(line).collect()
 }
 
 /// How a boot's search for its highest rate ended.
 fn found_rate(steps: &[RateStep]) -> Option<String> {
     let held = steps.iter().filter(|step| step.miss.is_none()).map(|step| step.rate).reduce(f64::max);
-    let none = || Some(format!("missed the SLOs even at {:.2} req/s", steps.last()?.rate));
+    let none = || Some(format!("even {:.2} req/s was too fast", steps.last()?.rate));
     held.map(|rate| format!("met the SLOs at {rate:.2} req/s")).or_else(none)
 }
 
@@ -161,15 +166,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_stage_says_how_far_it_is_once_a_minute() {
-        let mut broken = Silences::new();
-        let after = |stage_seconds| {
-            let ((name, node, nodes), detail) = (Default::default(), format!("{stage_seconds}/200 questions"));
-            let job = RunningJob { number: 2, name, node, nodes, stage: Stage::Eval, stage_seconds, detail };
-            sign_of_life(&job, &mut broken)
+    fn a_long_job_says_how_far_it_is_once_a_minute_however_short_its_stages() {
+        let start = Instant::now();
+        let mut silent_since = start;
+        let after = |seconds| {
+            let ((name, node, nodes), detail) = (Default::default(), format!("{seconds}/200 questions"));
+            let job = RunningJob { number: 2, name, node, nodes, stage: Stage::Eval, stage_seconds: 1.0, detail };
+            signs_of_life(&[job], &mut silent_since, start + Duration::from_secs(seconds)).pop()
         };
-        let line = |done| Some(format!("     job 2 is still in the accuracy check: {done}/200 questions"));
-        assert_eq!([5.0, 61.0, 119.0, 121.0].map(after), [None, line(61), None, line(121)]);
+        let line = |done| Some(format!("     job 2 is in the accuracy check: {done}/200 questions"));
+        assert_eq!([5, 61, 119, 122].map(after), [None, line(61), None, line(122)]);
     }
 
     #[test]
@@ -177,6 +183,6 @@ mod tests {
         let step = |rate, holds: bool| RateStep { rate, miss: (!holds).then(String::new), is_saturated: false };
         let found = found_rate(&[step(4.0, false), step(2.0, true), step(2.8, true), step(3.4, false)]);
         assert_eq!(found.unwrap(), "met the SLOs at 2.80 req/s");
-        assert_eq!(found_rate(&[step(4.0, false), step(2.0, false)]).unwrap(), "missed the SLOs even at 2.00 req/s");
+        assert_eq!(found_rate(&[step(4.0, false), step(2.0, false)]).unwrap(), "even 2.00 req/s was too fast");
     }
 }
