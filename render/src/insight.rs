@@ -47,7 +47,8 @@ pub fn roofline(report: &Report) -> String {
 }
 
 pub fn origins(report: &Report) -> String {
-    let replay = |entry: &Entry| Some(format!("Recipe    {}: {}\n", abridge(&entry.change, 80), entry.replay?));
+    let replay =
+        |entry: &Entry| Some(format!("Recipe    {}: {} in the search\n", abridge(&entry.change, 80), entry.replay?));
     let sum = |of: fn(&warmlap_core::history::Consultation) -> usize| report.advisor.iter().map(of).sum::<usize>();
     let (added, refused) = (count(sum(|one| one.accepted.len()), "variant"), sum(|one| one.refused.len()));
     let (questions, tokens) = (count(report.advisor.len(), "question"), count(sum(|one| one.tokens as usize), "token"));

@@ -66,10 +66,12 @@ pub fn session(session: &Session, is_live: bool) -> String {
         format!("budget    {}", budget_left(session)),
         format!("progress  last at {}", session.last_progress_at),
     ];
+    let elsewhere = "`warmlap report` shows what it has measured, and `warmlap logs -f` what its engine is doing";
+    let activity = if is_current(session, is_live) { activity(session) } else { elsewhere.to_owned() };
     let standing = [
         format!("{}  {}", session.summary.name, session.id),
         format!("status    {}{phase}{node}", session.status),
-        format!("          {}{}", known_activity(session, is_live), others.collect::<String>()),
+        format!("          {activity}{}", others.collect::<String>()),
         format!("verdict   {}", verdict.unwrap_or_else(|| "none yet".to_owned())),
         format!("by        {}, with priority {}", session.submitted_by, session.summary.priority),
     ];

@@ -80,12 +80,15 @@ test('a part that a session does not have takes no room', async (t) => {
 
 test('without a win, the next step follows from why there is none', async (t) => {
   const none = { verdict: 'unvalidated', gain_pct: null, gain_ci95_pct: null, best: won.baseline };
+  const missed = { metric: 'p99_ttft_ms', bound: 10, baseline: { name: 'baseline', value: 20, margin_pct: -100, requests: 8 }, candidate: null };
   const cases = [
     [{ verdict_reason: 'no_budget', stop_reason: 'time_exhausted', resume_with: 'budget.time=4h' }, `warmlap resume ${won.id} --set budget.time=4h`],
     [{ verdict_reason: 'no_candidate', stop_reason: 'boots_exhausted' }, `warmlap resume ${won.id} --set budget.`],
     [{ verdict_reason: 'stopped', stop_reason: 'cancelled' }, `To continue, run warmlap resume ${won.id}`],
+    [{ verdict: 'flagged', verdict_reason: 'slo', stop_reason: 'cancelled' }, `warmlap resume ${won.id}`],
     [{ verdict_reason: 'no_candidate' }, 'To search further'],
     [{ verdict_reason: 'no_candidate', slos: [], baseline: { ...won.baseline, outcome: 'slo_rejected' } }, 'The baseline misses an SLO'],
+    [{ verdict_reason: 'inconclusive', slos: [missed], candidate: { ...won.candidate, checks: { slo: 'held' } } }, 'fast met every SLO, but has not won'],
     [{ verdict_reason: 'stopped', stop_reason: 'queue_timeout' }, 'Free a node'],
     [{ verdict: null, status: 'running', stop_reason: null }, 'Wait for the session to finish'],
   ];

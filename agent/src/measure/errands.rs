@@ -98,7 +98,7 @@ impl Runner<'_> {
         let is_short_of_time = tokens == affordable && affordable < wanted;
         abilities.untried_context.take_if(|_| !is_short_of_time);
         is_short_of_time.then(|| {
-            format!("the budget had time for a context of only {tokens} tokens, so longer prompts were not tried; raise budget.time, or set drop_in.context")
+            format!("prompts were checked only up to {tokens} tokens, since that check gets a small share of the budget; raise budget.time, or set drop_in.context if you need no more")
         })
     }
 

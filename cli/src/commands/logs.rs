@@ -56,9 +56,9 @@ impl Logs {
             tokio::time::sleep(POLL).await;
         }
         match (reader.printing, self.job) {
-            (None, Some(job)) => refuse!(
-                "job {job} has started no engine, so it has no log; `warmlap report {id} --json` lists the jobs"
-            ),
+            (None, Some(job)) => {
+                refuse!("there is no job {job} that has started an engine; `warmlap report {id} --json` lists the jobs")
+            }
             (None, None) => refuse!("no engine of this session has printed anything"),
             _ => Ok(()),
         }

@@ -166,6 +166,8 @@ fn an_unmet_slo_says_how_far_each_launch_is_and_is_never_green() {
     let mut noisy = lab.compare("", json!({"objective": objective}));
     (noisy["verdict"], noisy["verdict_reason"]) = (json!("validated_no_win"), json!("inconclusive"));
     assert_has(&lab.print(&noisy, "text"), &["Your command misses an SLO", "quick met every SLO on fresh boots, but"]);
+    noisy["variants"][0]["checks"]["slo"] = json!("failed");
+    assert!(!lab.print(&noisy, "text").contains("met every SLO"));
 }
 
 #[test]
@@ -175,9 +177,11 @@ fn what_the_budget_left_out_is_named_with_the_cause() {
     let mut report = lab.compare("", json!({"kind": "tune", "variants": variants, "budget": {"boots": 2}}));
     assert_has(&lab.print(&report, "text"), &["ms-6, ms-7: not tried: boots_exhausted"]);
 
-    let sizing = json!({"name": "baseline", "boots": 2, "is_lower_bound": false, "reason": "its boots disagree"});
-    report["capacity"] = json!({"rate": 40, "notes": [], "baseline": sizing, "best": sizing});
-    lab.assert_says(&report, &["no size for baseline: its boots disagree"]);
+    let sizing =
+        |name, reason: Option<&str>| json!({"name": name, "boots": 2, "is_lower_bound": false, "reason": reason});
+    let (baseline, best) = (sizing("baseline", Some("its boots disagree")), sizing("ms-5", None));
+    report["capacity"] = json!({"summary": "2 GPUs for the winner", "notes": [], "baseline": baseline, "best": best});
+    lab.assert_says(&report, &["2 GPUs for the winner", "no size for baseline: its boots disagree"]);
 }
 
 #[test]

@@ -134,8 +134,7 @@ impl Diagnoses {
                 let change = match verdict {
                     _ if !evidence.spec.kind.has_verdict() => "No change was judged.",
                     None => "No change has won so far.",
-                    Some(_) if evidence.baseline_misses_slo() => "No change won.",
-                    Some(_) => "No change won, so your command stands.",
+                    Some(_) => "No change won.",
                 };
                 [change.to_owned(), format!("For your command, {next}")]
             }

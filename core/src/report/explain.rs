@@ -45,7 +45,7 @@ impl Explanation {
         let percent = |gain| beliefs.evidence.spec.percent(gain);
         let effect = |idea: &Idea, guess: Normal, booted: Option<Contrast>| Effect {
             name: idea.name.clone(),
-            change: idea.summary(),
+            change: beliefs.ideas.change(&[idea]),
             gain_pct: percent(booted.map_or(guess.mean, |booted| booted.mean)),
             gain_ci95_pct: booted.and_then(|booted| booted.interval).map(|ends| ends.map(percent)),
             measured: booted.is_some(),

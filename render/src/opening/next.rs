@@ -3,8 +3,9 @@
 use itertools::{Itertools, chain};
 use warmlap_core::base::keys::MASK;
 use warmlap_core::history::VerdictReason::*;
-use warmlap_core::history::{Outcome, StopReason, Verdict};
+use warmlap_core::history::{Check, CheckResult, Outcome, StopReason, Verdict};
 use warmlap_core::report::{BisectResult, Bisection, Entry, Report, Status};
+use warmlap_core::spec::Kind;
 use warmlap_core::spec::series::{BuildResult, WatchedBuild};
 
 use crate::safety;
@@ -143,7 +144,7 @@ fn without_a_win(report: &Report) -> Vec<Step> {
             let accept = format!("To accept the trade-off, run again with --set {}", trade_off.accept_with);
             chain([Advice(accept)], go_on(report)).collect()
         }
-        _ if was_cut_short && report.verdict != Some(Verdict::Flagged) => go_on(report),
+        _ if was_cut_short && (report.kind == Kind::Tune || report.verdict != Some(Verdict::Flagged)) => go_on(report),
         (_, Some(Inconclusive), _) => {
             vec![Advice("To see a smaller change, run again on a quieter node or with more --requests.".to_owned())]
         }
@@ -164,7 +165,8 @@ fn without_a_win(report: &Report) -> Vec<Step> {
 /// The baseline is then no answer, so the variant that came nearest is worth knowing.
 fn with_an_slo_missed(report: &Report) -> Vec<Step> {
     let gain = |entry: &Entry| entry.search_gain_pct.unwrap_or_default();
-    let meeting = report.variants.iter().filter(|entry| entry.outcome == Outcome::Measured);
+    let is_refuted = |entry: &Entry| entry.checks.get(&Check::Slo) == Some(&CheckResult::Failed);
+    let meeting = report.variants.iter().filter(|entry| entry.outcome == Outcome::Measured && !is_refuted(entry));
     let nearest = match (report.shown_to_meet_slos(), meeting.max_by(|a, b| gain(a).total_cmp(&gain(b)))) {
         (Some(Entry { name, launch, .. }), _) => run(
             format!("{name} met every SLO on fresh boots, but they were too few or too noisy to call it a win"),

@@ -85,8 +85,11 @@ function afterNoWin(report) {
   if (hasFailed(report)) return afterFailure(report);
   if (!seeksVerdict(report)) return ['Read the measurements below.', resumeAdvice(report) || 'To look for a faster command, give this one to `warmlap tune`.'];
   const tradeOff = Boolean(tradeOffs?.length) && 'A faster variant was held back. Trade-offs, below, shows what it costs and how to accept it.';
-  const advice = (report.verdict !== 'flagged' && resumeAdvice(report)) || ADVICE.get(reason ?? '');
-  return [baselineMissesSlo(report) ? 'The baseline misses an SLO, and no better launch is proved.' : 'Keep the baseline.', [tradeOff, advice].filter(Boolean).join(' ')];
+  const advice = ((report.kind === 'tune' || report.verdict !== 'flagged') && resumeAdvice(report)) || ADVICE.get(reason ?? '');
+  const isMissed = baselineMissesSlo(report);
+  const meeting = [report.candidate, ...report.variants].find((entry) => entry?.outcome === 'measured' && entry.checks?.slo === 'held');
+  const nearest = isMissed && meeting && `${meeting.name} met every SLO, but has not won. Its job, under Variants, has its command.`;
+  return [isMissed ? 'The baseline misses an SLO, and no better launch is proved.' : 'Keep the baseline.', [nearest, tradeOff, advice].filter(Boolean).join(' ')];
 }
 
 /**

@@ -80,7 +80,10 @@ impl Predictor {
         let (spec, gpu) = (evidence.spec, evidence.probed.node.and_then(|node| node.gpus.first()));
         ensure!(spec.gpus != Some(0), "no GPU is used");
         let name = gpu.map(|gpu| &gpu.model).or(spec.placement.gpu.as_ref());
-        let unknown = "the GPU is not known; if the engine uses one, name it, as with --set placement.gpu=H100";
+        let unknown = match evidence.probed.node {
+            Some(_) => "no GPU was found on this node",
+            None => "the GPU is not known; if the engine uses one, name it, as with --set placement.gpu=H100",
+        };
         let mut sheet = sheet_of(name.ok_or(unknown)?)?;
         sheet.memory =
             gpu.map(|gpu| gpu.memory_mib as f64 * GIB / 1024.0).filter(|&it| it > 0.0).unwrap_or(sheet.memory);
