@@ -21,6 +21,8 @@ const MARGIN_WITHOUT_A_SPREAD: f64 = 0.15;
 const LEAST_REPLY_SHARE: f64 = 0.8;
 /// A smaller correction needs no note.
 const NOTABLE_CORRECTION: f64 = 0.05;
+/// With a larger one, the fleet rests on the correction too much to be more than rough.
+const ROUGH_CORRECTION: f64 = 0.2;
 /// A rate whose interval spans more than this factor gives only a rough fleet.
 const ROUGH_FACTOR: f64 = 2.0;
 /// Beyond this factor the safety margin would set the size, and not the measurement.
@@ -222,7 +224,7 @@ impl Capacity {
         Some(Self {
             rate: goal.rate,
             gpu_hour_cost: goal.gpu_hour_cost,
-            summary: summary(&theirs, winner.as_ref()),
+            summary: summary(&theirs, winner.as_ref(), baseline.correction() > ROUGH_CORRECTION),
             notes: notes(
                 evidence,
                 &baseline,
@@ -241,7 +243,7 @@ impl Capacity {
     }
 }
 
-fn summary(baseline: &Sizing, winner: Option<&Sizing>) -> Option<String> {
+fn summary(baseline: &Sizing, winner: Option<&Sizing>, has_short_rounds: bool) -> Option<String> {
     let size = match (baseline.size(), winner.map(Sizing::size)) {
         (Some((before, unit)), Some(Some((after, _)))) => Some(format!("{before} {unit} → {after}")),
         (Some((number, unit)), _) | (None, Some(Some((number, unit)))) => Some(format!("{number} {unit}")),
@@ -255,7 +257,7 @@ fn summary(baseline: &Sizing, winner: Option<&Sizing>) -> Option<String> {
     let costs = chain([baseline], winner).filter_map(|it| it.cost_per_million_tokens).map(money).join(" → ");
     let cost = (!costs.is_empty()).then(|| format!("{costs} a million tokens"));
     let is_rough = |it: &Sizing| it.roughness().is_some() || it.boots > 0 && it.rate_ci95.is_none();
-    let hedge = if chain([baseline], winner).any(is_rough) { "roughly " } else { "" };
+    let hedge = if has_short_rounds || chain([baseline], winner).any(is_rough) { "roughly " } else { "" };
     let figures = chain(size, cost).join("; ");
     (!figures.is_empty()).then(|| format!("{hedge}{figures}{whose}"))
 }

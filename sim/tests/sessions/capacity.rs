@@ -124,6 +124,14 @@ fn a_tight_budget_keeps_room_for_one_boot_of_each_and_says_so() {
 }
 
 #[test]
+fn rounds_of_a_few_requests_give_only_a_rough_size() {
+    let report = run(&["objective.slo.p99_ttft_ms=500", "capacity={rate: 40, requests: 24}", "workload.concurrency=8"]);
+    let capacity = report.capacity.unwrap();
+    assert!(report.warnings.iter().all(|warning| !warning.contains("rough")), "{capacity:?}");
+    assert!(capacity.summary.unwrap().starts_with("roughly "));
+}
+
+#[test]
 fn cost_can_be_the_objective() {
     let report =
         run(&["objective.metric=cost_per_million_tokens", "capacity.gpu_hour_cost=2.5", "workload.concurrency=8"]);
