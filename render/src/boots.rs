@@ -48,9 +48,10 @@ pub fn variants(report: &Report) -> String {
         let score = report.evidence.jobs.iter().find(|job| Some(job.number) == entry.job).and_then(|job| job.score);
         let outcome = format!("{}{}", entry.outcome, or_blank(entry.failure_class.map(|class| format!(" ({class})"))));
         let is_combination = entry.source == Some(Source::Combination);
+        let is_wordy = is_combination && entry.name.len() + entry.change.len() > 64;
         table.row([
             abridge(&entry.name, if is_combination { 56 } else { 28 }),
-            if entry.change == entry.name || is_combination { String::new() } else { abridge(&entry.change, 56) },
+            if entry.change == entry.name || is_wordy { String::new() } else { abridge(&entry.change, 56) },
             score.map(|score| report.metric.show(score)).unwrap_or_default(),
             estimate(entry.search_gain_pct),
             decimal(entry.metrics.as_ref().and_then(|metrics| metrics.get("tokens_per_joule")), 2),
@@ -64,7 +65,9 @@ pub fn variants(report: &Report) -> String {
 /// Why the table's skipped variants got no boot, with a line for each reason.
 pub fn skipped(report: &Report) -> String {
     let (shown, _) = entries(report, |_| true, if report.kind == Kind::Tune { MOST_TRIALS_SHOWN } else { 0 });
-    let is_listed = |entry: &Entry| report.kind == Kind::Tune || entry.source == Some(Source::Variant);
+    // The first build of a series is its own variant.
+    let is_listed =
+        |it: &Entry| report.kind == Kind::Tune || it.source == Some(Source::Variant) && !report.is_own_reference();
     let unbooted = shown.into_iter().filter(|it| it.outcome == Outcome::Skipped && it.job.is_none() && is_listed(it));
     let reasons = Vec::from_iter(unbooted.filter_map(|entry| Some((&entry.name, entry.reason.as_ref()?))));
     let line = |reason| {

@@ -31,7 +31,7 @@ pub fn of_pair(report: &Report, metrics: Option<&Metrics>) -> String {
 
 /// The version is the baseline's, which needs saying where the report is about another build.
 pub fn engine(report: &Report) -> String {
-    let whose = or_blank(report.baseline_build().map(|build| format!(" (build {build})")));
+    let whose = or_blank(report.baseline_build().map(|build| format!(" (that of build {build})")));
     let version = report.evidence.engine_version.as_ref().map(|version| format!(" {version}{whose}"));
     format!("{}{}", report.evidence.engine, or_blank(version))
 }

@@ -83,7 +83,7 @@ test('a series shows its steps, and each session its build’s result', async (t
     await page.goto(`${lab.url}/#/sessions/${ids[2 + at]}`);
     await shows(page.getByRole('heading', { level: 1 }), ['build 30', 'build oops'][at]);
     await shows(region(page, NEXT), 'Wait for the session to finish');
-    await shows(region(page, 'Setup'), `${report.evidence.engine_version} (build ${report.evidence.spec.build})`);
+    await shows(region(page, 'Setup'), `${report.evidence.engine_version} (that of build ${report.evidence.spec.build})`);
   }
 });
 

@@ -52,6 +52,22 @@ fn a_series_tells_each_step_once_and_outlives_an_old_build() {
 }
 
 #[test]
+fn a_broken_build_says_what_in_the_spec_could_let_it_pass() {
+    let scratch = Scratch::new();
+    builds(&scratch, &[("a", "--fault exit-on-boot"), ("b", ""), ("c", "--fault broken-tools")]);
+    let watch = |build: &str, code| {
+        let mut watch = scratch.warmlap(&["watch", "spec.json", "--series", "s", "--fail-on", "regression"]);
+        let run = watch.args(["--build", build, "--set", "drop_in={context: false, json: false}"]).run();
+        assert_eq!(run.code, Some(code), "{}{}", run.stdout, run.stderr);
+        run.stdout
+    };
+    let first = watch("a", 4);
+    assert!(first.contains("so check the spec too") && !first.contains("means the same"), "{first}");
+    watch("b", 0);
+    assert_has(&watch("c", 4), &["unlike the baseline, it cannot make a tool call", "set drop_in.tools to false"]);
+}
+
+#[test]
 fn a_server_keeps_a_series_and_bisects() {
     let fleet = Fleet::start(Scratch::new());
     let (_agent, crashes) = (fleet.agent(), "--fault exit-on-boot");
@@ -60,7 +76,7 @@ fn a_server_keeps_a_series_and_bisects() {
     let report = fleet.cli(&["report", first["session"].as_str().unwrap()]).run().stdout;
     assert_has(
         &report,
-        &[concat!(env!("CARGO_PKG_VERSION"), " (build 1.10) on "), "no earlier one to compare it with"],
+        &[concat!(env!("CARGO_PKG_VERSION"), " (that of build 1.10) on "), "no earlier one to compare it with"],
     );
     assert!(!report.contains("Checks"), "{report}");
     fleet.cli(&["delete", first["session"].as_str().unwrap()]).run();

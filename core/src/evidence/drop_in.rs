@@ -73,7 +73,7 @@ pub(super) fn rule(
         Some((_, Some(Ok(())))) => Ruling::Held,
         Some((errand, Some(Err(why)))) => Ruling::Failed(objection(
             errand.ability(),
-            format!("the baseline can {}, and it cannot: {why}", task(*errand, baseline)),
+            format!("unlike the baseline, it cannot {}: {why}", task(*errand, baseline)),
         )),
         Some((errand, None)) => {
             let cause = format!(

@@ -189,7 +189,17 @@ fn after_watch(report: &Report, WatchedBuild { build, result, against, is_in_dou
         (BuildResult::Broken, _) => {
             let log = chain(&report.candidate, [&report.baseline]).find(|entry| entry.failed_job.is_some());
             let log = log.into_iter().flat_map(|entry| read_log(report, entry, "Its log is here"));
-            return chain([Advice(format!("Do not deploy {build}."))], log).collect();
+            let advice = match against {
+                Some(_) => format!("Do not deploy {build}."),
+                None => format!(
+                    "Do not deploy {build} yet. There is no working build to compare with, so check the spec too."
+                ),
+            };
+            let lost = report.candidate.iter().flat_map(|entry| &entry.drop_in);
+            let waivers = lost.filter(|(_, result)| **result == CheckResult::Failed).map(|(ability, _)| {
+                Advice(format!("If you do not need what it fails at, set drop_in.{ability} to false."))
+            });
+            return chain!([Advice(advice)], log, waivers).collect();
         }
         _ if *is_in_doubt => {
             format!("Do not deploy {build} yet. Read the warning, and then run `warmlap watch` on it again.")

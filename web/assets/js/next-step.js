@@ -115,6 +115,7 @@ function afterWatch({ watch }) {
   const { result, build, against } = watch;
   const bisect = against && `To find the cause, run \`warmlap bisect SPEC --builds ${quote(`${against},...,${build}`)}\` with the builds between them in place of the dots.`;
   if (result === 'regression') return [`Stay on build ${against}.`, bisect ?? false];
+  if (result === 'broken' && !against) return [`Do not deploy build ${build} yet.`, 'There is no working build to compare with, so check the spec too.'];
   if (result === 'broken') return [`Do not deploy build ${build}.`, bisect ?? false];
   if (result === 'improvement') return [`You can move to build ${build}.`];
   if (watch.is_in_doubt) return [`Do not deploy build ${build} yet.`, 'Read the warning, and then run `warmlap watch` on it again.'];

@@ -122,7 +122,7 @@ export function evidenceCard(report) {
   const { evidence, measurement_mode: mode, metric, spent, id } = report;
   const { spec, node } = evidence;
   /** @param {string | null} text */
-  const ofBaseline = (text) => (text && judgesBuilds(report) ? `${text} (build ${jobName(report, report.baseline)})` : text);
+  const ofBaseline = (text) => (text && judgesBuilds(report) ? `${text} (that of build ${jobName(report, report.baseline)})` : text);
   return card('Setup', 'What was measured, and on what. The results may differ on another setup.',
     facts([
       ['Model', report.model],

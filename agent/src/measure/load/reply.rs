@@ -250,8 +250,7 @@ impl<'a> Reply<'a> {
                     .to_owned(),
             );
         } else if !self.timing.is_unforced && output_tokens < self.max_tokens {
-            let fix =
-                "the engine must honour ignore_eos and have room for the whole request, or set `ignore_eos: false`";
+            let fix = "the engine must honour ignore_eos and have room for the whole request, or set workload.ignore_eos to false";
             return broken(format!("it ended after {output_tokens} of {} tokens; {fix}", self.max_tokens));
         } else if self.is_load && self.token_chunks == 0 {
             return broken("the stream had no chunk with a token".to_owned());
