@@ -53,7 +53,7 @@ pub struct Serving {
     /// The share of a task's answers, and of generated questions, that it loses on every boot alike.
     pub lost_task_answers: f64,
     /// How long it takes to answer parity once.
-    pub parity_seconds: Option<f64>,
+    pub parity_seconds: u16,
     /// The highest concurrency that it lives through.
     pub crashes_above: Option<u32>,
     pub cannot: Option<Errand>,
@@ -218,7 +218,8 @@ impl Boot {
         let untimed = if procedure.mode == Mode::WarmServer { round } else { round / 20.0 };
         let [untimed, timed] = queued.as_ref().map_or([untimed, round * procedure.rounds.len() as f64], |it| it.1);
         result.seconds.extend([(Stage::Warmup, untimed), (Stage::Timed, timed)]);
-        result.seconds.extend(serving.parity_seconds.map(|it| (Stage::Eval, it * f64::from(procedure.parity_passes))));
+        let eval = f64::from(serving.parity_seconds) * f64::from(procedure.parity_passes);
+        result.seconds.extend((eval > 0.0).then_some((Stage::Eval, eval)));
         if let Some(most) = procedure.most_seconds.filter(|&most| result.busy_seconds() > most) {
             let failure = Some(Failure::out_of_time(most));
             return JobResult { failure, seconds: [(Stage::Boot, most)].into(), ..result };

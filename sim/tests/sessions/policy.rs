@@ -192,9 +192,8 @@ fn a_budget_too_small_to_validate_says_so() {
 
 #[test]
 fn a_trial_is_priced_without_the_baselines_second_pass_of_parity() {
-    let report = session("a b c", &["budget.time=340m", "validation.replicas=2", "sweep=false"]).run(|scene| {
-        Boot::Serves(Serving { parity_seconds: Some(2000.0), ..Serving::at(speed(scene, &[("a", 1.2)])) })
-    });
+    let report = session("a b c", &["budget.time=340m", "validation.replicas=2", "sweep=false"])
+        .run(|scene| Boot::Serves(Serving { parity_seconds: 2000, ..Serving::at(speed(scene, &[("a", 1.2)])) }));
     assert_eq!(booted(&report, Phase::Explore), ["a", "b"]);
     assert_eq!(ending(&report), (StopReason::TimeExhausted, Verdict::ValidatedWin, None));
     let detail = report.stop_detail.unwrap();
@@ -204,7 +203,7 @@ fn a_trial_is_priced_without_the_baselines_second_pass_of_parity() {
 #[test]
 fn a_long_first_boot_takes_from_the_reserve_and_not_from_the_first_trial() {
     let report = session("a", &["budget.time=280m", "sweep=false"]).run(|scene| {
-        let parity_seconds = Some(if scene.has("a") { 600.0 } else { 1500.0 });
+        let parity_seconds = if scene.has("a") { 600 } else { 1500 };
         Boot::Serves(Serving { parity_seconds, ..Serving::at(speed(scene, &[("a", 2.0)])) })
     });
     assert_eq!(report.verdict, Some(Verdict::ValidatedWin), "{:?}", report.stop_detail);
