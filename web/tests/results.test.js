@@ -84,7 +84,7 @@ test('without a win, the next step follows from why there is none', async (t) =>
   const cases = [
     [{ verdict_reason: 'no_budget', stop_reason: 'time_exhausted', resume_with: 'budget.time=4h' }, `warmlap resume ${won.id} --set budget.time=4h`],
     [{ verdict_reason: 'no_candidate', stop_reason: 'boots_exhausted' }, `warmlap resume ${won.id} --set budget.`],
-    [{ verdict_reason: 'stopped', stop_reason: 'cancelled' }, `To continue, run warmlap resume ${won.id}`],
+    [{ verdict_reason: 'stopped', stop_reason: 'cancelled' }, `To continue, run: warmlap resume ${won.id}`],
     [{ verdict: 'flagged', verdict_reason: 'slo', stop_reason: 'cancelled' }, `warmlap resume ${won.id}`],
     [{ verdict_reason: 'no_candidate' }, 'To search further'],
     [{ verdict_reason: 'no_candidate', slos: [], baseline: { ...won.baseline, outcome: 'slo_rejected' } }, 'The baseline misses an SLO'],

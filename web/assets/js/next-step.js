@@ -34,10 +34,10 @@ const INTERRUPTED = ['queue_timeout', 'agent_lost', 'cancelled', 'internal_error
  * @param {Report} report
  */
 function resumeAdvice({ id, stop_reason: stop, resume_with: setting }) {
-  if (setting) return `To continue with twice the budget, run \`warmlap resume ${id} --set ${setting}\`.`;
+  if (setting) return `To continue with twice the budget, run: \`warmlap resume ${id} --set ${setting}\``;
   // A stored report may have no `resume_with`.
-  if (OUT_OF_BUDGET.includes(stop ?? '')) return `To continue, raise the limit that ran out: \`warmlap resume ${id} --set budget.LIMIT=TOTAL\`.`;
-  return INTERRUPTED.includes(stop ?? '') && `To continue, run \`warmlap resume ${id}\`.`;
+  if (OUT_OF_BUDGET.includes(stop ?? '')) return `To continue, raise the limit that ran out: \`warmlap resume ${id} --set budget.LIMIT=TOTAL\``;
+  return INTERRUPTED.includes(stop ?? '') && `To continue, run: \`warmlap resume ${id}\``;
 }
 
 /**
